@@ -1,0 +1,56 @@
+"""Prints a converted tree with astor, handing the syntax that it gets wrong to `ast.unparse`."""
+
+import ast
+
+import astor
+import gast
+
+from autograph.convert.nodes import Node
+
+
+class _Generator(astor.SourceGenerator):  # type: ignore[misc]
+    def unparsed_statement(self, node: Node) -> None:
+        # Only the first line of a text can be indented safely: the others may be inside a string.
+        nested = node
+        for _ in range(self.indentation):
+            nested = ast.If(ast.Constant(True), [nested], [])
+        lines = ast.unparse(ast.fix_missing_locations(nested)).split("\n")
+        self.statement(node, "\n".join(lines[self.indentation :]).lstrip())
+
+    visit_Match = visit_TryStar = visit_TypeAlias = unparsed_statement
+
+    def unparsed_expression(self, node: Node) -> None:
+        self.write(ast.unparse(node))
+
+    visit_JoinedStr = visit_TemplateStr = visit_Dict = visit_Subscript = unparsed_expression
+    visit_Starred = unparsed_expression
+
+    def visit_FunctionDef(self, node: Node, is_async: bool = False) -> None:
+        if getattr(node, "type_params", None):
+            self.newline(extra=1)
+            self.unparsed_statement(node)
+        else:
+            super().visit_FunctionDef(node, is_async)
+
+    def visit_ClassDef(self, node: Node) -> None:
+        if getattr(node, "type_params", None):
+            self.newline(extra=2)
+            self.unparsed_statement(node)
+        else:
+            super().visit_ClassDef(node)
+
+    def visit_Lambda(self, node: Node) -> None:
+        with self.delimit(node) as delimiters:
+            astor.code_gen.set_precedence(delimiters.p, node.body)
+            self.write("lambda " if any(ast.iter_child_nodes(node.args)) else "lambda")
+            self.visit_arguments(node.args)
+            self.write(": ", node.body)
+
+
+def to_source(tree: Node) -> str:
+    if isinstance(tree, gast.Lambda):
+        tree = gast.Expr(tree)
+    text: str = astor.to_source(
+        gast.gast_to_ast(tree), pretty_source="".join, source_generator_class=_Generator
+    )
+    return text.strip("\n") + "\n"
