@@ -1,0 +1,54 @@
+"""Powers and roots. A result that the type holds exactly, such as `10.0 ** 3`, comes out exact."""
+
+import math
+
+from autograph_runtime.backends.native.formula import Real, copysign, fma, sqrt, where
+from autograph_runtime.backends.native.mathlib.approximation import exact_product
+from autograph_runtime.backends.native.mathlib.exponentials import exp, exp_of_sum
+from autograph_runtime.backends.native.mathlib.logarithms import log, log_as_sum
+from autograph_runtime.backends.native.symbols import F32, F64
+
+
+def power(x: Real, y: Real) -> Real:
+    magnitude = _positive_power(abs(x), y)
+    integral = y.intrinsic("trunc").equals(y)
+    odd = integral & ~(0.5 * y).intrinsic("trunc").equals(0.5 * y)
+    result = where(odd, copysign(magnitude, x), magnitude)
+    result = where((x < 0) & (x > -math.inf) & ~integral, math.nan, result)
+    is_one = y.equals(0) | x.equals(1) | (x.equals(-1) & abs(y).equals(math.inf))
+    return where(is_one, 1, result)
+
+
+def _positive_power(x: Real, y: Real) -> Real:
+    # exp multiplies the relative error of its argument by up to 2**10, so log needs spare bits.
+    if x.width == 32:
+        exponent = y.astype(F64) * log(x.astype(F64), accuracy=2.0**-34)
+        return exp(exponent, accuracy=2.0**-27).astype(F32)
+    logarithm, tail = log_as_sum(x)
+    exponent, rounding = exact_product(y, logarithm)
+    return exp_of_sum(exponent, fma(y, tail, rounding))
+
+
+def cbrt(x: Real) -> Real:
+    tiny = abs(x) < 2.0**-60
+    cube = where(tiny, abs(x) * 2.0**90, abs(x))
+    # One step of Newton's method doubles the number of correct bits.
+    accuracy = 2.0 ** -(x.fraction_bits // 2 + 6)
+    guess = exp(log(cube, accuracy) * (1 / 3), accuracy)
+    square, square_tail = exact_product(guess, guess)
+    root = guess - fma(square_tail, guess, fma(square, guess, -cube)) / (3 * square)
+    root = copysign(where(tiny, root * 2.0**-30, root), x)
+    return where((cube > 0) & (cube < math.inf), root, x)
+
+
+def hypot(x: Real, y: Real) -> Real:
+    x, y = abs(x), abs(y)
+    larger = where(x > y, x, y)
+    # Scale by a power of two wherever the squares could overflow or underflow.
+    limit, step = 2.0 ** (x.exponent_bias // 3), 2.0 ** (3 * x.exponent_bias // 4)
+    huge, tiny = larger > limit, larger < 1 / limit
+    scale = where(huge, 1 / step, where(tiny, step, x.constant(1)))
+    unscale = where(huge, step, where(tiny, 1 / step, x.constant(1)))
+    first, second = x * scale, y * scale
+    length = sqrt(fma(first, first, second * second)) * unscale
+    return where(x.equals(math.inf) | y.equals(math.inf), math.inf, length)
