@@ -79,6 +79,14 @@ def stack_slot(builder: ir.IRBuilder, element: ir.Type, count: int = 1) -> ir.Va
     return slot
 
 
+def stack_array(builder: ir.IRBuilder, element: ir.Type, values: Sequence[ir.Value]) -> ir.Value:
+    """A `stack_slot` that holds `values`."""
+    slot = stack_slot(builder, element, len(values))
+    for index, value in enumerate(values):
+        builder.store(value, builder.gep(slot, [I64(index)], source_etype=element))
+    return slot
+
+
 def _bind(declaration: ir.GlobalValue, address: int | None, owner: object) -> ir.GlobalValue:
     if address is None:
         return declaration

@@ -18,7 +18,7 @@ _TAYLOR_TERMS = 32
 
 def full_accuracy(x: Real) -> float:
     """A relative error that is small beside the rounding error of x's type."""
-    return 2.0 ** -(x.fraction_bits + 2.5)
+    return math.exp2(-(x.fraction_bits + 2.5))
 
 
 def split(constant: Fraction, like: Real, count: int = 2) -> list[float]:
