@@ -1,0 +1,1 @@
+"""Values in memory, as the support library reads and writes them."""
