@@ -15,6 +15,30 @@ class Operand:
         return f"${self.index}"
 
 
+@dataclass(frozen=True, slots=True)
+class Select:
+    """The option that the operand `tag` picks."""
+
+    tag: Operand
+    options: tuple[Any, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """A list whose items are `item`, a template over one entry from each of the `columns`."""
+
+    columns: tuple[Operand, ...]
+    item: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Construct:
+    """`function(*args)`, for an object that is not a plain container."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+
+
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """Rebuild nested tuples, namedtuples, lists, dicts and slices with `function` of each leaf."""
     cls = type(tree)
@@ -36,7 +60,19 @@ def leaves(tree: Any) -> list[Any]:
 
 
 def fill(template: Any, operands: Sequence[Any]) -> Any:
-    """A new copy of `template` with each `Operand` replaced."""
-    return map_leaves(
-        lambda leaf: operands[leaf.index] if type(leaf) is Operand else leaf, template
-    )
+    """A new copy of `template` with the operands in their places."""
+
+    def filled(leaf: Any) -> Any:
+        cls = type(leaf)
+        if cls is Operand:
+            return operands[leaf.index]
+        if cls is Select:
+            return fill(leaf.options[operands[leaf.tag.index]], operands)
+        if cls is Rows:
+            rows = zip(*fill(leaf.columns, operands), strict=True)
+            return [fill(leaf.item, row) for row in rows]
+        if cls is Construct:
+            return leaf.function(*fill(leaf.args, operands))
+        return leaf
+
+    return map_leaves(filled, template)

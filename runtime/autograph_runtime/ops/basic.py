@@ -29,13 +29,19 @@ class Constant(Op):
 
 
 class Undefined(Op):
-    """A placeholder of `type`, on a path where it is passed on but never looked at."""
+    """A placeholder of `type`, on a path where its value never matters.
+
+    It may be passed on, kept in a list, boxed and returned, and if it is a scalar, converted.
+    """
 
     def infer(self, node: Node) -> Sequence[Type]:
         return [node.attrs["type"]]
 
     def kernel(self, node: Node) -> Kernel:
-        return lambda: None
+        type_ = node.attrs["type"]
+        scalar = isinstance(type_, TensorType) and not type_.is_array
+        placeholder = stand_in(type_) if scalar else None
+        return lambda: placeholder
 
 
 class Convert(Op):

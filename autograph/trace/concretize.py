@@ -1,0 +1,147 @@
+"""The one rule for values that Python needs while tracing.
+
+A value that comes only from constants, sizes and loop counters is evaluated, after pinning the
+inputs and unrolling the loops that it depends on. A value that comes from data is refused.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from autograph.trace.context import StagedLoop, refuse, restart, trace
+from autograph.trace.values import Choice, Staged
+from autograph_runtime import ops
+from autograph_runtime.graph.nodes import Node, Value
+from autograph_runtime.graph.template import map_leaves
+from autograph_runtime.graph.types import ListType, TensorType
+
+_TRIPS_WORTH_UNROLLING = 256
+
+
+@dataclass
+class _Origins:
+    pins: set[str] = field(default_factory=set)
+    loops: list[StagedLoop] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    data: Value | None = None
+    """A value on the way that only the run can know."""
+
+
+def concrete(value: Any, what: str) -> Any:
+    """`value` with every staged value in it replaced by a constant. `what` names it in a refusal."""
+
+    def leaf(item: Any) -> Any:
+        if not isinstance(item, Staged | Choice):
+            return item
+        known = _evaluate(item, insist=True)
+        if known is item:
+            _refuse_data(item, what)
+        return known
+
+    return map_leaves(leaf, value)
+
+
+def concrete_if_possible(value: Any) -> Any:
+    """Like `concrete`, but leaves staged what comes from data or from a long loop."""
+    return map_leaves(
+        lambda item: _evaluate(item, insist=False) if isinstance(item, Staged | Choice) else item, value
+    )
+
+
+def _refuse_data(item: Staged | Choice, what: str) -> None:
+    value = item.tag if isinstance(item, Choice) else item.value
+    culprit = _origins(value).data or value
+    if culprit.node is not None:
+        origin = f"what line {culprit.node.position.line} computes at run time"
+    else:
+        origin = f"the contents of `{culprit.name}`" if culprit.name else "data"
+    named = f" (`{value.name}`)" if value.name else ""
+    refuse(
+        f"Python needs {what}{named} while tracing, but it depends on {origin}.",
+        "Compute it from sizes and Python numbers, or move this into an autograph.py_function.",
+    )
+
+
+def _evaluate(item: Staged | Choice, insist: bool) -> Any:
+    value = item.tag if isinstance(item, Choice) else item.value
+    state, origins = trace(), _origins(value)
+    if origins.data is not None:
+        return item
+    if not insist and any((loop.trips or 0) > _TRIPS_WORTH_UNROLLING for loop in origins.loops):
+        return item
+    pins = origins.pins - state.decisions.pinned
+    loops = {loop.site for loop in origins.loops} - state.decisions.unrolled
+    if pins or loops:
+        state.decisions.pinned |= pins
+        # Pins come first, since they tell how long the loops are.
+        state.decisions.unrolled |= set() if pins else loops
+        state.decisions.start_over()
+        restart()
+    if origins.pins or origins.loops or any(node.blocks for node in origins.nodes):
+        return item
+    try:
+        with np.errstate(all="raise"):
+            result = _run(value)
+    except Exception:
+        return item
+    return concrete(item.options[result], "a value") if isinstance(item, Choice) else result
+
+
+def _origins(value: Value) -> _Origins:
+    state, origins = trace(), _Origins()
+    pending, seen = [(value, True)], set()
+    while pending and origins.data is None:
+        entry = pending.pop()
+        if entry in seen:
+            continue
+        seen.add(entry)
+        value, needs_items = entry
+        is_array = isinstance(value.type, TensorType) and value.type.is_array
+        needs_items = needs_items or not is_array
+        if not needs_items and value.tensor.is_static:
+            continue
+        if value in state.pinnable and not (is_array and needs_items):
+            origins.pins.add(state.pinnable[value])
+            continue
+        loop = state.loops.get(value)
+        if loop is not None:
+            origins.loops.append(loop)
+            pending += [(bound, True) for bound in loop.bounds]
+            continue
+        node = value.node
+        changed = needs_items and value in state.changeable and not isinstance(value.type, ListType)
+        if node is None or changed or node.effects.io or node.op in (ops.try_, ops.undefined):
+            origins.data = value
+        elif isinstance(value.type, ListType):
+            origins.loops += [loop for loop in state.loops.values() if loop.trips is not None]
+            origins.data = None if origins.loops else value
+        else:
+            origins.nodes.append(node)
+            place = node.outputs.index(value)
+            items = needs_items and node.op is not ops.size
+            pending += [(block.results[place], items) for block in node.blocks]
+            pending += [(operand, items or _shape_follows(operand)) for operand in node.inputs]
+    return origins
+
+
+def _shape_follows(operand: Value) -> bool:
+    """Whether the operand's items may decide a result's shape, as a mask's do."""
+    return not isinstance(operand.type, TensorType) or not operand.type.is_array
+
+
+def _run(target: Value) -> Any:
+    known: dict[Value, Any] = {}
+    pending = [target]
+    while pending:
+        node = pending[-1].node
+        if node is None or pending[-1] in trace().changeable:
+            raise LookupError("the value depends on data")
+        missing = [operand for operand in node.inputs if operand not in known]
+        if missing:
+            pending += missing
+        elif pending.pop() not in known:
+            result = node.op.kernel(node)(*(known[operand] for operand in node.inputs))
+            known.update(zip(node.outputs, result if len(node.outputs) > 1 else [result], strict=True))
+    trace().evaluated.update(value for value, item in known.items() if isinstance(item, np.ndarray))
+    return known[target]

@@ -1,0 +1,33 @@
+"""Specialise first, generalise what changes: what each input was in a function's earlier traces.
+
+Inputs are named by access path, such as `x`, `self.rate` or `layers[0]`.
+"""
+
+from typing import Any
+
+from autograph_runtime.graph.types import Shape
+
+_STRINGS_BEFORE_GENERAL = 8
+
+
+class History:
+    def __init__(self) -> None:
+        self._values: dict[str, set[str]] = {}
+        self._shapes: dict[tuple[str, int], Shape] = {}
+        self.errors_raise = False
+        """The current call is under an `np.errstate` in which any arithmetic may raise."""
+
+    def varies(self, path: str, value: Any) -> bool:
+        """Record a number or string, and tell whether it should now be an input of the graph."""
+        seen = self._values.setdefault(f"{type(value).__name__} {path}", set())
+        limit = _STRINGS_BEFORE_GENERAL if isinstance(value, str) else 1
+        if len(seen) <= limit:
+            seen.add(repr(value))
+        return len(seen) > limit
+
+    def general_shape(self, path: str, shape: Shape) -> Shape:
+        """Record a shape, and return it with None for each size that has changed."""
+        earlier = self._shapes.get((path, len(shape)), shape)
+        general = tuple(a if a == b else None for a, b in zip(earlier, shape, strict=True))
+        self._shapes[path, len(shape)] = general
+        return general

@@ -1,0 +1,7 @@
+"""The caps past which a function is refused. The manual lists them."""
+
+MAX_NODES = 200_000
+MAX_UNROLLED_TRIPS = 20_000
+MAX_CALL_DEPTH = 200
+MAX_RESTARTS = 500
+MAX_TRACES = 512

@@ -1,0 +1,117 @@
+"""The values that stand in the user's variables for what is known only at run time.
+
+Observed code sends every operation to the tracer, so these need no operators. If one reaches
+code that the tracer does not see, each way of looking at it fails loudly.
+"""
+
+import enum
+import types
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from autograph_runtime.graph.nodes import Value
+from autograph_runtime.graph.types import Kind, ObjectType, TensorType, Type
+
+
+class Leaked(Exception):
+    """Code that was not converted looked at a symbolic value."""
+
+
+class Symbolic:
+    __slots__ = ()
+
+    def _leak(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise Leaked
+
+    __bool__ = __len__ = __iter__ = __index__ = __float__ = __array__ = __call__ = _leak
+    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __hash__ = __str__ = __format__ = _leak
+
+
+class Staged(Symbolic):
+    """One value of the graph."""
+
+    __slots__ = ("nonempty", "value")
+
+    def __init__(self, value: Value, nonempty: bool = False) -> None:
+        self.value = value
+        self.nonempty = nonempty
+        """For a list: it is known to have an item."""
+
+    @property
+    def type(self) -> Type:
+        return self.value.type
+
+    @property
+    def tensor(self) -> TensorType:
+        return self.value.tensor
+
+    def __repr__(self) -> str:
+        return f"<staged {self.type}>"
+
+
+class Choice(Symbolic):
+    """`options[tag]`: a value whose paths share no type, such as None or an array.
+
+    An operation on it is traced once for each option. Options are never choices themselves.
+    """
+
+    __slots__ = ("options", "tag")
+
+    def __init__(self, tag: Value, options: Sequence[Any]) -> None:
+        self.tag = tag
+        self.options = options
+
+
+class Lost(Symbolic):
+    """A value that could not leave a staged block. Only using it is refused."""
+
+    __slots__ = ("what",)
+
+    def __init__(self, what: str) -> None:
+        self.what = what
+
+
+class Absence(enum.Enum):
+    UNBOUND = "unbound"
+
+
+UNBOUND = Absence.UNBOUND
+"""What an unset variable, attribute or item holds."""
+
+_ATOMS = (
+    *(type(None), bool, int, float, complex, str, bytes, range, np.finfo, np.iinfo),
+    *(types.EllipsisType, types.NotImplementedType),
+)
+
+
+def is_plain(value: Any) -> bool:
+    """Whether the value is immutable and wholly known, so that Python can work on it now."""
+    cls = type(value)
+    if cls in _ATOMS or isinstance(value, np.dtype | np.generic):
+        return cls is not np.void
+    if cls is slice:
+        return is_plain((value.start, value.stop, value.step))
+    if isinstance(value, tuple | frozenset):
+        return all(map(is_plain, value))
+    return isinstance(value, type | enum.Enum | types.UnionType | types.GenericAlias)
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, Staged) and isinstance(value.type, TensorType)
+
+
+def is_array(value: Any) -> bool:
+    return is_tensor(value) and value.tensor.is_array
+
+
+def is_number(value: Any) -> bool:
+    """Whether the value is a Python number, staged or not."""
+    if isinstance(value, Staged):
+        return is_tensor(value) and value.tensor.kind is Kind.NUMBER
+    return type(value) in (bool, int, float, complex)
+
+
+def is_opaque(value: Any) -> bool:
+    return isinstance(value, Staged) and isinstance(value.type, ObjectType)
