@@ -10,7 +10,7 @@ import pytest
 from llvmlite import ir
 
 from autograph_runtime.backends.native import host, mathlib
-from autograph_runtime.backends.native.engine import compile_module
+from autograph_runtime.backends.native.engine import compile_module, tune_loop
 from autograph_runtime.backends.native.mathlib import libm
 from autograph_runtime.backends.native.symbols import F32, F64, I64, POINTER, VOID
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(not host.has_fma(), reason="the formulas need fu
 
 
 @functools.cache
-def compile_loop(name, dtype, emit=mathlib.emit, lanes=1):
+def compile_loop(name, dtype, emit=mathlib.emit, lanes=1, interleave=1):
     element = F32 if dtype == np.float32 else F64
     kind = element if lanes == 1 else ir.VectorType(element, lanes)
     parameters = [I64] + [POINTER] * (1 + getattr(np, name).nin)
@@ -36,7 +36,7 @@ def compile_loop(name, dtype, emit=mathlib.emit, lanes=1):
     following = builder.add(index, I64(lanes))
     index.add_incoming(I64(0), entry)
     index.add_incoming(following, loop)
-    builder.cbranch(builder.icmp_signed("<", following, count), loop, done)
+    tune_loop(builder.cbranch(builder.icmp_signed("<", following, count), loop, done), interleave)
     ir.IRBuilder(done).ret_void()
     return compile_module(function.module)
 
@@ -130,6 +130,19 @@ def test_libm_matches_numpy(name, dtype):
     assert_close_to_numpy(code, name, operands_for(name, dtype, count=500))
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    "exponent", [-32, -7, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2.5, 3, 4, 6, 31]
+)
+def test_constant_exponents(exponent, dtype):
+    def emit(builder, name, dtype, x, _):
+        return mathlib.emit(builder, name, dtype, x, x.type(exponent))
+
+    [x] = operands_for("exp", dtype, count=5000)
+    code = compile_loop("power", dtype, emit)
+    assert_close_to_numpy(code, "power", [x, np.full_like(x, exponent)])
+
+
 @pytest.mark.parametrize("name", ["exp", "log", "sin", "power", "logaddexp"])
 def test_operands_may_be_vectors(name):
     operands = [x[: x.size // 4 * 4] for x in operands_for(name, np.float32, count=500)]
@@ -153,6 +166,15 @@ def test_exact_results_are_exact(dtype):
     cases = [(x, n) for x in range(-999, 999) for n in range(54) if abs(x**n) <= largest]
     check("power", [x**n for x, n in cases], *zip(*cases, strict=True))
     check("power", whole, whole**2, np.full(whole.size, 0.5))
+
+
+def test_loops_interleave_only_on_request():
+    def stores(interleave):
+        optimized = compile_loop("exp", np.float64, interleave=interleave).optimized_ir()
+        return optimized.count(f"store <{host.vector_bytes() // 8} x double>")
+
+    assert stores(1) == 1
+    assert stores(4) >= 4
 
 
 def test_other_functions_and_types_are_declined():

@@ -14,6 +14,7 @@ The contract with those who write the IR:
   therefore vectorises only if its additions carry `reassoc`.
 - Allocas in the entry block become registers (see `symbols.stack_slot`), and loops and straight
   code are vectorised. Loops over `noalias` pointer arguments need no overlap checks.
+  Pass each loop to `tune_loop`.
 - The disk cache is keyed by the IR text. Keep addresses, `id`s and process-wide counters out of it.
 - The module needs no triple or data layout. LLVM's own runtime library is not linked, so avoid
   what needs it: `llvm.powi`, 128-bit division and conversions between `half` and `double`.
@@ -43,7 +44,7 @@ _PIPELINE = {
     "speed_level": 2,
     "loop_vectorization": True,
     "slp_vectorization": True,
-    "loop_interleaving": True,
+    "loop_interleaving": False,  # It costs a third of the compile time: see `tune_loop`.
     "loop_unrolling": True,
 }
 _CODE_GENERATION = {"opt": 2, "reloc": "pic", "codemodel": "small"}
@@ -115,6 +116,25 @@ def compile_module(
     exports = [function or variable for function, variable in _EXPORTED.findall(source)]
     library = _link(object_code, imports, exports)
     return MachineCode(source, library, [owner for _, owner in bindings.values()], from_cache)
+
+
+def tune_loop(back_edge: ir.Instruction, interleave: int = 1) -> None:
+    """Mark the branch that returns to a loop's start. Worth doing for every loop.
+
+    It stops LLVM from unrolling a loop of unknown length, which can triple the compile time and
+    seldom gains anything; short loops of known length still unroll. If the loop is vectorised, each
+    trip handles `interleave` vectors. More than 1 pays where the latency of one chain of
+    instructions sets the pace: 4 for a long reduction, and 2 gains a tenth on `mathlib` calls.
+    """
+    module = back_edge.module
+    hints = [["llvm.loop.unroll.runtime.disable"]]
+    if interleave > 1:
+        hints.append(["llvm.loop.interleave.count", symbols.I32(interleave)])
+    nodes = [module.add_metadata(hint) for hint in hints]
+    # A loop's identity is a node that refers to itself.
+    identity = ir.MDValue(module, [], name=str(len(module.metadata)))
+    identity.operands = (identity, *nodes)
+    back_edge.set_metadata("llvm.loop", identity)
 
 
 def once(build: Callable[[], _Output]) -> Callable[[], _Output]:

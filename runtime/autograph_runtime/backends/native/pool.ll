@@ -26,6 +26,9 @@
 @job_posted = internal global %opaque_pthread_object zeroinitializer, align 128
 @job_done = internal global %opaque_pthread_object zeroinitializer, align 128
 
+; Atomics and system calls take all the time here, so optimising would only delay the first call.
+attributes #0 = { noinline optnone }
+
 declare i32 @clock_gettime(i32, ptr)
 declare i32 @sched_yield()
 declare i32 @pthread_attr_init(ptr)
@@ -40,7 +43,7 @@ declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_broadcast(ptr)
 
-define void @parallel_for(ptr %body, ptr %context, i64 %count) {
+define void @parallel_for(ptr %body, ptr %context, i64 %count) #0 {
 entry:
   %threads = load i64, ptr @thread_count
   %several_threads = icmp sgt i64 %threads, 1
@@ -77,7 +80,7 @@ done:
   ret void
 }
 
-define internal void @deal(i64 %count, i64 %threads) noinline optsize {
+define internal void @deal(i64 %count, i64 %threads) #0 {
 entry:
   br label %loop
 loop:
@@ -100,7 +103,7 @@ done:
 }
 
 ; Run chunks until no share has any left.
-define internal void @take_part(i64 %worker) noinline optsize {
+define internal void @take_part(i64 %worker) #0 {
 entry:
   %threads = load i64, ptr @thread_count
   br label %look
@@ -145,7 +148,7 @@ done:
   ret void
 }
 
-define internal ptr @work(ptr %argument) optsize {
+define internal ptr @work(ptr %argument) #0 {
 entry:
   %worker = ptrtoint ptr %argument to i64
   br label %loop
@@ -162,7 +165,7 @@ done:
   ret ptr null
 }
 
-define internal void @wait_for_job_end() {
+define internal void @wait_for_job_end() #0 {
 entry:
   %unfinished = load atomic i64, ptr @unfinished acquire, align 8
   %ended = icmp eq i64 %unfinished, 0
@@ -177,8 +180,7 @@ done:
 ; The caller waits until a counter reaches a value, and a worker until it leaves one. Both spin
 ; briefly and then sleep. A worker offers its core to any other thread meanwhile. The caller does
 ; not, since it might not get it back for milliseconds.
-define internal void @wait(ptr %counter, i64 %value, i1 %is_caller, ptr %sleepers, ptr %signal)
-    noinline optsize {
+define internal void @wait(ptr %counter, i64 %value, i1 %is_caller, ptr %sleepers, ptr %signal) #0 {
 entry:
   %start = call i64 @nanoseconds()
   br label %spin
@@ -219,7 +221,7 @@ done:
 
 ; A sleeper counts itself before its last look at the counter, and holds the mutex from then until
 ; it sleeps. So it either sees the change or is asleep by the time of the broadcast.
-define internal void @wake(ptr %sleepers, ptr %signal) noinline {
+define internal void @wake(ptr %sleepers, ptr %signal) #0 {
 entry:
   %count = load atomic i32, ptr %sleepers seq_cst, align 4
   %any = icmp ne i32 %count, 0
@@ -233,7 +235,7 @@ done:
   ret void
 }
 
-define internal i64 @nanoseconds() noinline {
+define internal i64 @nanoseconds() #0 {
   %time = alloca [2 x i64]
   call i32 @clock_gettime(i32 $monotonic_clock, ptr %time)
   %seconds = load i64, ptr %time
@@ -245,7 +247,7 @@ define internal i64 @nanoseconds() noinline {
 }
 
 ; If the system refuses a thread, the others take its share.
-define internal void @start_workers(i64 %wanted) optsize {
+define internal void @start_workers(i64 %wanted) #0 {
 entry:
   %attributes = alloca %opaque_pthread_object, align 16
   br label %loop
@@ -271,7 +273,7 @@ done:
 }
 
 ; End the workers, unless a job is running. The next job starts them again.
-define void @stop_workers() optsize {
+define void @stop_workers() #0 {
 entry:
   %was_busy = atomicrmw xchg ptr @busy, i32 1 acquire
   %ours = icmp eq i32 %was_busy, 0
@@ -301,7 +303,7 @@ done:
 }
 
 ; Begin with no job and no workers, whatever state a fork has copied.
-define void @reset() optsize {
+define void @reset() #0 {
   call i32 @pthread_mutex_init(ptr @mutex, ptr null)
   call i32 @pthread_cond_init(ptr @job_posted, ptr null)
   call i32 @pthread_cond_init(ptr @job_done, ptr null)

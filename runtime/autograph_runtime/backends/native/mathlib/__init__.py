@@ -10,11 +10,12 @@ within 4 ulp of NumPy everywhere, and agree with it on NaN, infinities, signed z
 `emit` gives the same bits whether or not its loop was vectorised, so results do not depend on how
 a loop is cut into chunks. Exact cases (`exp(0)`, `log10(1000)`, `power(3, 4)`) come out exact.
 
-`power` is C's `pow`. NumPy computes `array ** 2`, `** 0.5` and `** -1` by `square`, `sqrt` and
-`reciprocal`; those shortcuts are the caller's to take, and are several times faster.
+`power` is C's `pow`. Pass a known exponent as an `ir.Constant`: `emit` turns small whole and half
+ones into a few multiplications. NumPy itself computes `array ** 0.5` by `sqrt`, which differs from
+`pow` at -0.0 and -inf; telling those two apart is left to the caller.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from llvmlite import ir
@@ -56,7 +57,8 @@ _PATCHED_FORMULAS: dict[str, patched.Formula] = {
     "tan": trigonometry.tan,
     "logaddexp": logarithms.logaddexp,
 }
-_FASTER_IN_LIBM = frozenset({"exp", "exp2", "log", "log2", "power"})
+# These formulas win even one value at a time. For the rest, libm's tables and branches do.
+_LOW_LATENCY = frozenset({"sin", "cos", "tan", "sinh", "tanh", "expm1", "arctan2"})
 
 NAMES = frozenset(_FORMULAS) | frozenset(_PATCHED_FORMULAS)
 
@@ -70,6 +72,8 @@ def emit(builder: ir.IRBuilder, name: str, dtype: DTypeLike, *args: ir.Value) ->
     """The ufunc `name` of `args`, in a form that LLVM vectorises. `args` may also be vectors."""
     if not supports(name, dtype):
         raise ValueError(f"there is no vector {name} for {dtype}")
+    if (exponent := _simple_exponent(name, args)) is not None:
+        return powers.simple_power(Real(builder, args[0]), exponent).value
     kind = args[0].type
     if name in _PATCHED_FORMULAS and not isinstance(kind, ir.VectorType):
         function = patched.declare(builder.module, name, _PATCHED_FORMULAS[name], kind, len(args))
@@ -95,9 +99,23 @@ def emit_libm(builder: ir.IRBuilder, name: str, dtype: DTypeLike, *args: ir.Valu
     return libm.call(name, *(Real(builder, argument) for argument in args)).value
 
 
-def prefers_libm(name: str, dtype: DTypeLike) -> bool:
-    """Whether `emit_libm` is the better choice in scalar code, where each result feeds the next."""
-    return not supports(name, dtype) or name in _FASTER_IN_LIBM
+def prefers_libm(name: str, dtype: DTypeLike, *args: ir.Value) -> bool:
+    """Whether `emit_libm` is the better choice in scalar code, where each result feeds the next.
+
+    Give the operands if they are at hand, since a constant exponent changes the answer.
+    """
+    if not supports(name, dtype):
+        return True
+    return name not in _LOW_LATENCY and _simple_exponent(name, args) is None
+
+
+def _simple_exponent(name: str, args: Sequence[ir.Value]) -> float | None:
+    if name != "power" or not args or not isinstance(args[1], ir.Constant):
+        return None
+    exponent = args[1].constant
+    if isinstance(exponent, int | float) and exponent in powers.SIMPLE_EXPONENTS:
+        return exponent
+    return None
 
 
 def _is_real(dtype: DTypeLike) -> bool:

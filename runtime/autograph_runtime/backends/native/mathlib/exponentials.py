@@ -19,6 +19,7 @@ from autograph_runtime.backends.native.mathlib.approximation import (
     series,
     split,
 )
+from autograph_runtime.backends.native.symbols import F32
 
 _LN2 = float(LN2)
 _RADIUS = 0.3467  # Half of ln 2, and a little for the rounding of k.
@@ -56,6 +57,14 @@ def exp2(x: Real) -> Real:
         r, lambda n: _LN2 ** (n + 2) * inverse_factorial(n + 2), (-0.5, 0.5), 3 * full_accuracy(x)
     )
     return where(vanishes, 0, _scale(fma(r, fma(r, curvature, _LN2), 1), holder))
+
+
+def exp2_narrowed(x: Real) -> Real:
+    """`2**x` of a float64, as a float32."""
+    x = at_most(at_least(x, -160), 160)
+    k, holder = round_product(x, 1, x.exponent_bias)
+    mantissa = series(x - k, lambda n: _LN2**n * inverse_factorial(n), (-0.5, 0.5), 2.0**-27)
+    return (mantissa * _power_of_two(holder)).astype(F32)
 
 
 def expm1(x: Real) -> Real:

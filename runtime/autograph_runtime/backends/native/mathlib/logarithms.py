@@ -17,6 +17,7 @@ from autograph_runtime.backends.native.mathlib.approximation import (
     split,
 )
 from autograph_runtime.backends.native.mathlib.exponentials import exp
+from autograph_runtime.backends.native.symbols import F64
 
 _MAX_S_SQUARED = 0.02944
 
@@ -55,6 +56,15 @@ def logaddexp(x: Real, y: Real) -> tuple[Real, Mask]:
     excess = _natural(k, where(halved, fma(small, 0.5, -0.5), small), full_accuracy(x))
     result = larger + where(x.equals(y), float(LN2), excess)
     return result, abs(result) < excess
+
+
+def log2_widened(x: Real) -> Real:
+    """`log2(x)` of a float32, as a float64 that is good to about 34 bits."""
+    k, f = _decompose(x)
+    k, f = _with_special_values(x, k).astype(F64), f.astype(F64)
+    s = f / (2 + f)
+    slope = series(s * s, lambda n: 2 / (2 * n + 1) / float(LN2), (0, _MAX_S_SQUARED), 2.0**-33)
+    return fma(s, slope, k)
 
 
 def log_as_sum(x: Real) -> tuple[Real, Real]:

@@ -4,9 +4,46 @@ import math
 
 from autograph_runtime.backends.native.formula import Real, copysign, fma, sqrt, where
 from autograph_runtime.backends.native.mathlib.approximation import exact_product
-from autograph_runtime.backends.native.mathlib.exponentials import exp, exp_of_sum
-from autograph_runtime.backends.native.mathlib.logarithms import log, log_as_sum
-from autograph_runtime.backends.native.symbols import F32, F64
+from autograph_runtime.backends.native.mathlib.exponentials import exp, exp2_narrowed, exp_of_sum
+from autograph_runtime.backends.native.mathlib.logarithms import log, log2_widened, log_as_sum
+from autograph_runtime.backends.native.symbols import F64
+
+# Each multiplication can add one ulp of error, so longer chains have to carry a tail.
+_PLAIN_EXPONENTS = frozenset({-1.5, -1, -0.5, 0.5, 1, 1.5, 2, 2.5, 3, 4})
+SIMPLE_EXPONENTS = _PLAIN_EXPONENTS | (frozenset(range(-32, 33)) - {0})
+
+
+def simple_power(x: Real, exponent: float) -> Real:
+    """`power` for one of `SIMPLE_EXPONENTS`, without a logarithm."""
+    if exponent not in _PLAIN_EXPONENTS:
+        return _integer_power(x, int(exponent))
+    result = x
+    if exponent % 1:
+        x = where(x.equals(-math.inf), math.inf, x + 0.0)  # Unlike sqrt, pow drops these signs.
+        result = sqrt(x)
+    if exponent < 0:
+        result = 1 / result
+    for _ in range(math.ceil(abs(exponent)) - 1):
+        result = result * x if exponent > 0 else result / x
+    return result
+
+
+def _integer_power(x: Real, exponent: int) -> Real:
+    """Square and multiply, with each value a sum of two floats."""
+    base, base_tail = x, x.constant(0)
+    if exponent < 0:
+        base = 1 / x
+        base_tail = fma(-x, base, 1) * base
+    result, tail = base, base_tail
+    for digit in f"{abs(exponent):b}"[1:]:
+        square, rounding = exact_product(result, result)
+        result, tail = square, fma(result + result, tail, rounding)
+        if digit == "1":
+            product, rounding = exact_product(result, base)
+            result, tail = product, fma(tail, base, fma(result, base_tail, rounding))
+    return where(
+        (abs(result) > 0) & (abs(result) < math.inf), copysign(result + tail, result), result
+    )
 
 
 def power(x: Real, y: Real) -> Real:
@@ -22,8 +59,7 @@ def power(x: Real, y: Real) -> Real:
 def _positive_power(x: Real, y: Real) -> Real:
     # exp multiplies the relative error of its argument by up to 2**10, so log needs spare bits.
     if x.width == 32:
-        exponent = y.astype(F64) * log(x.astype(F64), accuracy=2.0**-34)
-        return exp(exponent, accuracy=2.0**-27).astype(F32)
+        return exp2_narrowed(y.astype(F64) * log2_widened(x))
     logarithm, tail = log_as_sum(x)
     exponent, rounding = exact_product(y, logarithm)
     return exp_of_sum(exponent, fma(y, tail, rounding))
