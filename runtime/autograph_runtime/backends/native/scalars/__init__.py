@@ -4,7 +4,7 @@
         result = scalars.compute(builder, node, operand_items, vector=True)
         result.values, result.unusual
 
-Values are plain IR values of `register_type(dtype)`. No emitter adds a basic block to its caller
+Items are held as `values` describes. No emitter adds a basic block to its caller
 or sets a fast-math flag. None raises at run time either: it gives the condition under which the
 node's kernel must be called instead, to raise NumPy's or Python's own error.
 """
@@ -21,15 +21,20 @@ from autograph_runtime.backends.native.scalars.items import (
     precondition_fails,
     supports,
 )
+from autograph_runtime.backends.native.scalars.lowering import stored_item
+from autograph_runtime.backends.native.scalars.python import (
+    compute_number,
+    convert,
+    supports_number,
+)
 from autograph_runtime.backends.native.scalars.terms import (
     DType,
     constant,
-    is_supported,
-    memory_type,
-    register_type,
     term,
 )
 from autograph_runtime.backends.native.scalars.ufuncs import find_formula
+from autograph_runtime.backends.native.values import Scalar, memory_type, register_type
+from autograph_runtime.backends.native.values import is_native as is_supported
 
 __all__ = [
     "Computed",
@@ -37,18 +42,22 @@ __all__ = [
     "assigned",
     "cast",
     "compute",
+    "compute_number",
     "constant",
+    "convert",
     "is_supported",
     "items_may_be_unusual",
     "memory_type",
     "precondition_fails",
     "register_type",
+    "stored_item",
     "supports",
+    "supports_number",
     "supports_ufunc",
 ]
 
 
-def cast(builder: ir.IRBuilder, value: ir.Value, source: DType, target: DType) -> ir.Value:
+def cast(builder: ir.IRBuilder, value: Scalar, source: DType, target: DType) -> Scalar:
     """One item, as `astype` converts it."""
     return value if source == target else casts.cast(term(builder, value, source), target).value
 
@@ -60,8 +69,8 @@ def supports_ufunc(ufunc: np.ufunc, dtype: DType) -> bool:
 
 
 def apply(
-    builder: ir.IRBuilder, ufunc: np.ufunc, dtype: DType, *operands: ir.Value, vector: bool = False
-) -> ir.Value:
+    builder: ir.IRBuilder, ufunc: np.ufunc, dtype: DType, *operands: Scalar, vector: bool = False
+) -> Scalar:
     """The ufunc's loop for `dtype`, which all operands have: a step of a reduction, say."""
     formula = find_formula(ufunc, dtype, vector)
     assert formula is not None

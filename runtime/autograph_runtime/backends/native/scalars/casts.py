@@ -1,5 +1,7 @@
 """Conversions between dtypes."""
 
+import math
+
 import numpy as np
 from llvmlite import ir
 
@@ -11,11 +13,11 @@ from autograph_runtime.backends.native.scalars.terms import (
     Item,
     Signed,
     is_nonzero,
-    register_type,
     term,
     truth,
 )
 from autograph_runtime.backends.native.symbols import F64, I32, I64
+from autograph_runtime.backends.native.values import register_type
 
 
 def cast(item: Item, dtype: DType) -> Item:
@@ -56,7 +58,8 @@ def overflows(item: Item, dtype: DType) -> Mask | None:
     smallest, largest = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
     if isinstance(item, Real):
         wide = item.astype(F64)
-        return ~((wide > float(smallest - 1)) & (wide < float(largest + 1)))
+        lowest = math.nextafter(smallest - 1, 0) if smallest > -(2**53) else float(smallest)
+        return ~((wide >= lowest) & (wide < float(largest + 1)))
     if smallest <= item.smallest and item.largest <= largest:
         return None
     below = item < smallest if item.smallest < smallest else truth(item, False)

@@ -18,10 +18,10 @@ from autograph_runtime.backends.native.scalars.terms import (
     Item,
     choose,
     constant,
-    is_supported,
     term,
 )
 from autograph_runtime.backends.native.scalars.ufuncs import find_formula
+from autograph_runtime.backends.native.values import Scalar, is_native
 from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.types import Kind, TensorType
 from autograph_runtime.ops.ufuncs import COMPARISONS
@@ -31,13 +31,13 @@ _BOOL, _INT64, _UINT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.uin
 
 @dataclass(frozen=True)
 class Computed:
-    values: list[ir.Value]
+    values: list[Scalar]
     """One for each output."""
     unusual: ir.Value | None = None
     """Where this `i1` is true the values mean nothing, and the node's kernel must decide."""
 
     @property
-    def value(self) -> ir.Value:
+    def value(self) -> Scalar:
         (only,) = self.values
         return only
 
@@ -58,16 +58,16 @@ def supports(node: Node) -> bool:
     if not (isinstance(node.op, ops.Elementwise) or node.op in (ops.where, ops.astype)):
         return False
     values = [*node.inputs, *node.outputs]
-    if not all(isinstance(v.type, TensorType) and is_supported(v.type.dtype) for v in values):
+    if not all(isinstance(v.type, TensorType) and is_native(v.type.dtype) for v in values):
         return False
     dtypes = _operand_dtypes(node)
-    if not all(map(is_supported, dtypes)) or not all(map(_constant_fits, node.inputs, dtypes)):
+    if not all(map(is_native, dtypes)) or not all(map(_constant_fits, node.inputs, dtypes)):
         return False
     return _formula(node, vector=True) is not None
 
 
 def compute(
-    builder: ir.IRBuilder, node: Node, operands: Sequence[ir.Value | None], vector: bool = False
+    builder: ir.IRBuilder, node: Node, operands: Sequence[Scalar | None], vector: bool = False
 ) -> Computed:
     """`operands` have the inputs' own dtypes. That of a constant with no axes may be None.
 
@@ -80,7 +80,7 @@ def compute(
 
 
 def precondition_fails(
-    builder: ir.IRBuilder, node: Node, operands: Sequence[ir.Value | None]
+    builder: ir.IRBuilder, node: Node, operands: Sequence[Scalar | None]
 ) -> ir.Value | None:
     """The part of `unusual` that the operands with no axes decide. The others may be None."""
     scalars = [None if v.tensor.ndim else x for v, x in zip(node.inputs, operands, strict=True)]
@@ -92,7 +92,7 @@ def items_may_be_unusual(node: Node) -> bool:
     return _has_signed_exponent(node) and node.inputs[1].tensor.ndim > 0
 
 
-def assigned(builder: ir.IRBuilder, value: ir.Value, source: TensorType, dtype: DType) -> Computed:
+def assigned(builder: ir.IRBuilder, value: Scalar, source: TensorType, dtype: DType) -> Computed:
     """A scalar or number as an item of `dtype`, as in `array[i] = value`."""
     item = term(builder, value, source.dtype)
     converted = (cast_number if source.kind is Kind.NUMBER else cast)(item, dtype)
@@ -110,8 +110,10 @@ def _is_constant_item(value: Value) -> bool:
 
 
 def _constant_fits(value: Value, dtype: DType) -> bool:
-    if type(value.constant) is not int or dtype.kind == "b":
+    if type(value.constant) is not int:
         return True
+    if dtype.kind == "b":
+        return _constant_fits(value, _INT64)
     if dtype.kind in "iu":
         return bool(np.iinfo(dtype).min <= value.constant <= np.iinfo(dtype).max)
     return value.constant.bit_length() < 1024
@@ -136,7 +138,7 @@ def _may_be_out_of_range(value: Value, dtype: DType) -> bool:
 
 
 def _converted(
-    builder: ir.IRBuilder, node: Node, operands: Sequence[ir.Value | None]
+    builder: ir.IRBuilder, node: Node, operands: Sequence[Scalar | None]
 ) -> tuple[list[Item], list[Mask | None]]:
     """The operands in the dtypes of NumPy's loop, and the ways in which it may reject them."""
     items: list[Item] = []

@@ -1,8 +1,4 @@
-"""One item of each dtype, as an IR value and as a term that has Python's operators.
-
-In registers a bool is `i1` and a complex number is the struct `{real, imag}`. In memory a bool is
-a byte, of which any value but 0 is true.
-"""
+"""One item of each dtype, as a term that has Python's operators."""
 
 from __future__ import annotations
 
@@ -13,8 +9,9 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 from llvmlite import ir
 
+from autograph_runtime.backends.native import values
 from autograph_runtime.backends.native.formula import Mask, Real, Term, where
-from autograph_runtime.backends.native.symbols import F32, F64, I1, I8
+from autograph_runtime.backends.native.symbols import I1
 
 DType: TypeAlias = np.dtype[Any]
 Item: TypeAlias = Any
@@ -126,10 +123,8 @@ class Complex:
         return self.real.builder
 
     @property
-    def value(self) -> ir.Value:
-        pair = ir.LiteralStructType([self.real.element] * 2)(ir.Undefined)
-        pair = self.builder.insert_value(pair, self.real.value, 0)
-        return self.builder.insert_value(pair, self.imag.value, 1)
+    def value(self) -> values.Complex:
+        return values.Complex(self.real.value, self.imag.value)
 
     def constant(self, number: complex) -> Complex:
         return Complex(self.real.constant(number.real), self.real.constant(number.imag))
@@ -159,36 +154,16 @@ class Complex:
         return Complex(self.real.astype(element), self.imag.astype(element))
 
 
-def is_supported(dtype: DType) -> bool:
-    """Whether native code computes with this dtype."""
-    return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fdFD")
-
-
-def register_type(dtype: DType) -> ir.Type:
-    if dtype.kind == "b":
-        return I1
-    if dtype.kind in "iu":
-        return ir.IntType(8 * dtype.itemsize)
-    part = F32 if dtype.char in "fF" else F64
-    return ir.LiteralStructType([part, part]) if dtype.kind == "c" else part
-
-
-def memory_type(dtype: DType) -> ir.Type:
-    return I8 if dtype.kind == "b" else register_type(dtype)
-
-
-def constant(number: Any, dtype: DType) -> ir.Constant:
+def constant(number: Any, dtype: DType) -> values.Scalar:
     """`number` as NumPy converts it to `dtype`."""
     with np.errstate(all="ignore"):
-        item = dtype.type(number).item()
-    kind = register_type(dtype)
-    return kind([item.real, item.imag] if dtype.kind == "c" else item)
+        return values.literal(dtype.type(number), dtype)
 
 
-def term(builder: ir.IRBuilder, value: ir.Value, dtype: DType) -> Item:
+def term(builder: ir.IRBuilder, value: values.Scalar, dtype: DType) -> Item:
     """Give an IR value its operators. The way back is the term's `value`."""
     if dtype.kind == "c":
-        return Complex(*(Real(builder, builder.extract_value(value, part)) for part in (0, 1)))
+        return Complex(*(Real(builder, part) for part in value))
     return {"b": Mask, "i": Signed, "u": Unsigned, "f": Real}[dtype.kind](builder, value)
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from autograph_runtime.backends.native import mathlib
 from autograph_runtime.backends.native.scalars import complexes, integers, powers, reals
-from autograph_runtime.backends.native.scalars.terms import DType, Formula, is_supported
+from autograph_runtime.backends.native.scalars.terms import DType, Formula
+from autograph_runtime.backends.native.values import is_native
 
 _BY_KIND = {
     "b": integers.BOOL_UFUNCS,
@@ -21,7 +22,7 @@ def find_formula(ufunc: np.ufunc, dtype: DType, vector: bool) -> Formula | None:
     """A function from terms of the loop's dtypes to a term, or a tuple of them."""
     name = ufunc.__name__
     own = name == "clip" or getattr(np, name, None) is ufunc
-    if not own or not is_supported(dtype):
+    if not own or not is_native(dtype):
         return None
     if formula := integers.LOGICAL_UFUNCS.get(name) or _BY_KIND[dtype.kind].get(name):
         return formula
