@@ -56,6 +56,13 @@ def test_a_folder_that_cannot_be_made_is_tolerated(folder):
     assert folder.read_text() == "a file in the way"
 
 
+def test_an_unknown_home_is_tolerated(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("AUTOGRAPH_CACHE_DIR", "~no-such-user/cache")
+    assert [is_cached(), is_cached()] == [False, False]
+    assert not list(tmp_path.iterdir())
+
+
 def test_eviction_keeps_recent_entries_and_other_files(folder, monkeypatch):
     keys = [cache.key(str(number)) for number in range(5)]
     for age, key in enumerate(keys):

@@ -103,6 +103,24 @@ def test_nested_calls_run_in_order_on_their_caller():
     assert inner_calls == [[(0, 0), (1, 0), (2, 0)]] * 4
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has thread affinity")
+def test_workers_leave_one_cpu_to_the_caller():
+    run, _ = build()
+    allowed = os.sched_getaffinity(0)
+    if min(len(allowed), pool.thread_count()) < 2:
+        pytest.skip("there is only one CPU or thread")
+    both, cpus = threading.Barrier(2, timeout=20), {}
+
+    def meet(context, chunk, worker):
+        both.wait()
+        cpus[worker > 0] = os.sched_getaffinity(0)
+
+    run(Body(meet), None, 2)
+    assert cpus[False] == allowed
+    assert cpus[True] < allowed
+    assert len(cpus[True]) == len(allowed) - 1
+
+
 @pytest.mark.parametrize("setting", ["0", "-1", "two", "1.5", "100000"])
 def test_a_bad_thread_count_is_refused(monkeypatch, setting):
     monkeypatch.setenv("AUTOGRAPH_NUM_THREADS", setting)

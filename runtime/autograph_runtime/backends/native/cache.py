@@ -9,7 +9,6 @@ import contextlib
 import hashlib
 import os
 import re
-import uuid
 from pathlib import Path
 
 MAX_BYTES = 256 * 2**20
@@ -20,15 +19,16 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _OWN_NAME = re.compile(r"[0-9a-f]{64}\.code(\.[0-9a-f]{32})?")
 # Listing the folder takes about as long as a small compile, so only one store in this many does.
 _STORES_PER_EVICTION = 16
+_UNUSABLE_FOLDER = OSError, RuntimeError  # The second is pathlib's for an unknown home folder.
 
 
 def folder() -> Path:
     """`AUTOGRAPH_CACHE_DIR`, or else the user's cache folder."""
     if chosen := os.environ.get("AUTOGRAPH_CACHE_DIR"):
-        return Path(chosen)
+        return Path(chosen).expanduser()
     import platformdirs
 
-    return platformdirs.user_cache_path("autograph")
+    return platformdirs.user_cache_path("autograph").expanduser()
 
 
 def key(*parts: str) -> str:
@@ -41,10 +41,10 @@ def key(*parts: str) -> str:
 
 def load(key: str) -> bytes | None:
     """The code stored under `key`, or None if there is none or it is damaged."""
-    path = _path(key)
     try:
+        path = _path(key)
         entry = path.read_bytes()
-    except OSError:
+    except _UNUSABLE_FOLDER:
         return None
     checksum, code = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
     if checksum != _checksum(key, code):
@@ -56,18 +56,18 @@ def load(key: str) -> bytes | None:
 
 def store(key: str, code: bytes) -> None:
     """Keep `code` under `key`, if the folder can be written."""
-    path = _path(key)
-    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}")
-    try:
+    with contextlib.suppress(*_UNUSABLE_FOLDER):
+        path = _path(key)
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft.write_bytes(_checksum(key, code) + code)
-        draft.replace(path)
+        draft = path.with_name(f"{path.name}.{os.urandom(16).hex()}")
+        try:
+            draft.write_bytes(_checksum(key, code) + code)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
         # Keys are uniformly random, which spreads the work over processes however short-lived.
         if int(key, 16) % _STORES_PER_EVICTION == 0:
             evict()
-    except OSError:
-        with contextlib.suppress(OSError):
-            draft.unlink()
 
 
 def evict() -> None:

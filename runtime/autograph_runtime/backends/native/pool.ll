@@ -21,6 +21,7 @@
 
 @thread_count = global i64 1, align 128
 @started = internal global i64 1 ; The caller is thread 0.
+@avoided_cpu = internal global i32 -1
 @threads = internal global [$max_threads x ptr] zeroinitializer
 @mutex = internal global %opaque_pthread_object zeroinitializer, align 128
 @job_posted = internal global %opaque_pthread_object zeroinitializer, align 128
@@ -42,6 +43,10 @@ declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_broadcast(ptr)
+; Only Linux has these.
+declare extern_weak i32 @sched_getcpu()
+declare extern_weak i32 @sched_getaffinity(i32, i64, ptr)
+declare extern_weak i32 @pthread_setaffinity_np(ptr, i64, ptr)
 
 define void @parallel_for(ptr %body, ptr %context, i64 %count) #0 {
 entry:
@@ -56,14 +61,15 @@ acquire:
   %ours = icmp eq i32 %was_busy, 0
   br i1 %ours, label %post, label %serial
 post:
+  %wanted = call i64 @llvm.smin.i64(i64 %threads, i64 %count)
+  call void @start_workers(i64 %wanted)
+  call void @keep_workers_off_this_cpu()
   store ptr %body, ptr @body
   store ptr %context, ptr @context
   store atomic i64 %count, ptr @unfinished monotonic, align 8
   call void @deal(i64 %count, i64 %threads)
   atomicrmw add ptr @jobs, i64 1 seq_cst
   call void @wake(ptr @sleepers, ptr @job_posted)
-  %wanted = call i64 @llvm.smin.i64(i64 %threads, i64 %count)
-  call void @start_workers(i64 %wanted)
   call void @take_part(i64 0)
   call void @wait_for_job_end()
   store atomic i32 0, ptr @busy release, align 4
@@ -267,6 +273,52 @@ start:
 count:
   %next = add i64 %worker, 1
   store i64 %next, ptr @started
+  store i32 -1, ptr @avoided_cpu
+  br label %loop
+done:
+  ret void
+}
+
+; In a virtual machine, Linux tends to wake a thread on the CPU of the one that woke it and to leave
+; it there for milliseconds, while other CPUs idle. So workers may use all the caller's CPUs but the
+; one that it is on. If there is no other, the system refuses the change.
+define internal void @keep_workers_off_this_cpu() #0 {
+entry:
+  %cpus = alloca [128 x i8], align 8
+  %is_linux = icmp ne ptr @sched_getcpu, null
+  br i1 %is_linux, label %locate, label %done
+locate:
+  %cpu = call i32 @sched_getcpu()
+  %avoided = load i32, ptr @avoided_cpu
+  %moved = icmp ne i32 %cpu, %avoided
+  %fits_the_set = icmp ult i32 %cpu, 1024
+  %needed = and i1 %moved, %fits_the_set
+  br i1 %needed, label %ask, label %done
+ask:
+  store i32 %cpu, ptr @avoided_cpu
+  %error = call i32 @sched_getaffinity(i32 0, i64 128, ptr %cpus)
+  %known = icmp eq i32 %error, 0
+  br i1 %known, label %exclude, label %done
+exclude:
+  %word_index = lshr i32 %cpu, 5
+  %bit_index = and i32 %cpu, 31
+  %place = getelementptr i32, ptr %cpus, i32 %word_index
+  %word = load i32, ptr %place
+  %bit = shl i32 1, %bit_index
+  %other_bits = xor i32 %bit, -1
+  %without = and i32 %word, %other_bits
+  store i32 %without, ptr %place
+  %started = load i64, ptr @started
+  br label %loop
+loop:
+  %worker = phi i64 [1, %exclude], [%next, %restrict]
+  %more = icmp slt i64 %worker, %started
+  br i1 %more, label %restrict, label %done
+restrict:
+  %slot = getelementptr ptr, ptr @threads, i64 %worker
+  %thread = load ptr, ptr %slot
+  call i32 @pthread_setaffinity_np(ptr %thread, i64 128, ptr %cpus)
+  %next = add i64 %worker, 1
   br label %loop
 done:
   ret void

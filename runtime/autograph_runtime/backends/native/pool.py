@@ -12,9 +12,9 @@
 - Results must not depend on the number of threads, so cut chunks by the size of the data alone,
   and combine partial results in chunk order. Each thread starts on a contiguous share of the
   chunks; taking one costs about 10 ns, so many small chunks are fine.
-- A call costs about a microsecond while the workers are awake. They sleep after `SPIN_SECONDS`
-  without work, and then need tens of microseconds to arrive, so work below about 20 microseconds
-  is better done directly.
+- A call costs about 2 microseconds while the workers are awake, as in a loop, and then pays from
+  about 10 microseconds of work. They sleep after `SPIN_SECONDS` without any. Waking them costs the
+  caller about 20 microseconds and they take up to 100 to arrive, so a lone call needs about 200.
 - Workers have no Python thread state. A body that takes the GIL needs a caller that released it.
   A body cannot fail: it records trouble in its context, for the caller to raise.
 
