@@ -136,8 +136,8 @@ class ExpressionLowering(Rewriter):
             # Parameters hold the two operands, so each is evaluated once and in order.
             arguments = [self.visit(left), self.visit(middle)]
             names = [self.context.name("left"), self.context.name("middle")]
-            held, *others = *map(nodes.load, names), *rest
-            build = partial(self._chain, conjunction, held, ops, others)
+            held_left, held_middle = map(nodes.load, names)
+            build = partial(self._chain, conjunction, held_left, ops, [held_middle, *rest])
             return nodes.call(self.closure("comparison", rest, build, names), *arguments)
         build = partial(self._chain, conjunction, copy.copy(middle), ops[1:], rest)
         first = gast.Compare(self.visit(left), ops[:1], [self.visit(middle)])

@@ -14,7 +14,8 @@ from autograph.convert.held import Held
 from autograph.convert.identity import IdentityTable
 from autograph.convert.limits import converting
 from autograph.convert.nodes import Node
-from autograph.convert.observe import HELD, OBSERVER, observe
+from autograph.convert.observe import observe
+from autograph.convert.observe_expressions import HELD, OBSERVER
 from autograph.convert.observer import Observer
 from autograph.convert.pipeline import convert_function
 from autograph.convert.scopes import names_in
@@ -53,7 +54,7 @@ def to_code(fn: Any) -> str:
         tree, _ = _converted_tree(function, find_definition(function), control_flow=True)
         if not isinstance(tree, gast.Lambda):
             tree.decorator_list = []
-        return to_source(tree)
+        return to_source(tree, code.co_filename)
 
 
 def converted(fn: Any, operators: object) -> FunctionType:

@@ -139,7 +139,7 @@ class Rewriter(ast.NodeTransformer):
         return located(super().visit(node), node)
 
     def visit_all(self, nodes: Iterable[Node]) -> list[Node]:
-        rewritten = []
+        rewritten: list[Node] = []
         for node in nodes:
             result = None if node is None else self.visit(node)
             rewritten += result if isinstance(result, list) else [result]

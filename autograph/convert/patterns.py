@@ -85,8 +85,14 @@ class _Matcher:
 
     def match_MatchSequence(self, pattern: Node, subject: Subject) -> None:
         form = tuple("*" if isinstance(part, gast.MatchStar) else None for part in pattern.patterns)
-        parts = self.context.operator("match_sequence", subject(), nodes.literal(form))
-        self._match_parts(parts, pattern.patterns)
+        arguments = [subject(), nodes.literal(form)]
+        wanted = {i: part for i, part in enumerate(pattern.patterns) if not _is_wildcard(part)}
+        if wanted and ("*" not in form or form.index("*") in wanted):
+            self._match_parts(self.context.operator("match_sequence", *arguments), pattern.patterns)
+        else:
+            # Past `*_`, Python indexes the items that it needs and never iterates.
+            parts = self.context.operator("match_items", *arguments, nodes.literal(tuple(wanted)))
+            self._match_parts(parts, list(wanted.values()))
 
     def match_MatchMapping(self, pattern: Node, subject: Subject) -> None:
         rest = [] if pattern.rest is None else [gast.MatchStar(pattern.rest)]
@@ -108,6 +114,10 @@ class _Matcher:
         self.tests.append(gast.Compare(parts, [gast.IsNot()], [nodes.constant(None)]))
         for index, pattern in enumerate(patterns):
             self.match(pattern, partial(_part, name, index))
+
+
+def _is_wildcard(pattern: Node) -> bool:
+    return isinstance(pattern, gast.MatchAs | gast.MatchStar) and pattern.name is None
 
 
 def _part(name: str, index: int) -> Node:

@@ -6,6 +6,9 @@ import astor
 import gast
 
 from autograph.convert.nodes import Node
+from autograph_runtime.errors import ConversionError
+
+_MAX_INDENTATION = 99
 
 
 class _Generator(astor.SourceGenerator):  # type: ignore[misc]
@@ -47,10 +50,28 @@ class _Generator(astor.SourceGenerator):  # type: ignore[misc]
             self.write(": ", node.body)
 
 
-def to_source(tree: Node) -> str:
+def to_source(tree: Node, filename: str) -> str:
+    _check_indentation(tree, filename)
     if isinstance(tree, gast.Lambda):
         tree = gast.Expr(tree)
     text: str = astor.to_source(
         gast.gast_to_ast(tree), pretty_source="".join, source_generator_class=_Generator
     )
     return text.strip("\n") + "\n"
+
+
+def _check_indentation(tree: Node, filename: str) -> None:
+    """Each `elif` becomes a nested body, and Python reads only so many levels of text."""
+    pending = [(tree, 0)]
+    while pending:
+        node, depth = pending.pop()
+        if depth > _MAX_INDENTATION:
+            problem = f"the converted text would be indented more than {_MAX_INDENTATION} levels."
+            raise ConversionError.at(filename, node.lineno, problem, "Split this `elif` chain.")
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, gast.stmt):
+                is_elif = isinstance(child, gast.If) and getattr(node, "orelse", None) == [child]
+                is_level = is_elif or isinstance(node, gast.Module)
+                pending.append((child, depth if is_level else depth + 1))
+            elif isinstance(child, gast.ExceptHandler):
+                pending.append((child, depth))

@@ -8,7 +8,7 @@ import gast
 from autograph.convert.nodes import COMPREHENSIONS, DEFINITIONS, FUNCTIONS, Node, parameters_of
 
 SCOPES = (*FUNCTIONS, *COMPREHENSIONS, gast.ClassDef)
-_IMPLICIT_IN_CLASS = ("__module__", "__qualname__", "__annotations__")
+IMPLICIT_IN_CLASS = frozenset({"__module__", "__qualname__", "__annotations__"})
 
 
 @dataclass(eq=False)
@@ -60,7 +60,7 @@ def _open(node: Node, parent: Scope | None, scopes: dict[Node, Scope]) -> Scope:
     if isinstance(node, FUNCTIONS):
         scope.bound.update(parameter.id for parameter in parameters_of(node))
     elif scope.is_class:
-        scope.bound.update(_IMPLICIT_IN_CLASS)
+        scope.bound.update(IMPLICIT_IN_CLASS)
     pending = inner_parts(node)
     while pending:
         part = pending.pop()

@@ -39,8 +39,9 @@ class _StatementLowering(ExpressionLowering):
     def block(self, block: list[Node], *, in_body: bool) -> list[Node]:
         lowered: list[Node] = []
         for statement in block:
+            stays_python = statement in self.exits.python or isinstance(statement, gast.TryStar)
             with self.at(Site(lowered, statement, in_body)):
-                if statement in self.exits.python or isinstance(statement, gast.TryStar):
+                if stays_python and any(nodes.blocks_of(statement)):
                     rewritten = [self.python_statement(statement)]
                 else:
                     rewritten = self.visit_all([statement])
@@ -48,12 +49,9 @@ class _StatementLowering(ExpressionLowering):
         return lowered
 
     def python_statement(self, statement: Node) -> Node:
-        blocks = list(nodes.blocks_of(statement))
-        if not blocks:
-            return self.visit(statement)
         headers = [name for name in ("test", "iter", "target", "items") if hasattr(statement, name)]
         self.visit_fields(statement, *headers)
-        for holder, field in blocks:
+        for holder, field in nodes.blocks_of(statement):
             if isinstance(holder, gast.ExceptHandler):
                 self.visit_fields(holder, "type")
             setattr(holder, field, self.block(getattr(holder, field), in_body=self.site.in_body))

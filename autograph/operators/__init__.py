@@ -17,7 +17,7 @@ from autograph.operators.control_flow import (
     while_stmt,
     with_stmt,
 )
-from autograph.operators.patterns import match_class, match_mapping, match_sequence
+from autograph.operators.patterns import match_class, match_items, match_mapping, match_sequence
 
 __all__ = [
     "and_",
@@ -33,6 +33,7 @@ __all__ = [
     "is_unconverted",
     "local",
     "match_class",
+    "match_items",
     "match_mapping",
     "match_sequence",
     "not_",

@@ -3,6 +3,7 @@
 They look at the subject only through `call`, so a stager sees every question.
 """
 
+from operator import getitem
 from typing import Any
 
 from autograph.convert.observer import Pattern
@@ -18,11 +19,26 @@ Parts = tuple[Any, ...] | None
 
 
 def match_sequence(subject: Any, pattern: Pattern) -> Parts:
-    if not call(type)(subject).__flags__ & _SEQUENCE:
+    return tuple(unpack(subject, pattern)) if _has_form(subject, pattern) else None
+
+
+def match_items(subject: Any, pattern: Pattern, positions: tuple[int, ...]) -> Parts:
+    """Only the items at these positions of the pattern."""
+    if not _has_form(subject, pattern):
         return None
-    length = call(len)(subject)
-    fits = length >= len(pattern) - 1 if "*" in pattern else length == len(pattern)
-    return tuple(unpack(subject, pattern)) if fits else None
+    parts = []
+    for position in positions:
+        surplus = call(len)(subject) - len(pattern) if "*" in pattern[:position] else 0
+        parts.append(call(getitem)(subject, position + surplus))
+    return tuple(parts)
+
+
+def _has_form(subject: Any, pattern: Pattern) -> bool:
+    if not call(type)(subject).__flags__ & _SEQUENCE:
+        return False
+    if "*" in pattern:
+        return len(pattern) == 1 or bool(call(len)(subject) >= len(pattern) - 1)
+    return bool(call(len)(subject) == len(pattern))
 
 
 def match_mapping(subject: Any, keys: tuple[Any, ...], wants_rest: bool) -> Parts:
