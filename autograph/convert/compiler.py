@@ -36,7 +36,7 @@ def compile_function(
     code: CodeType = compile(gast.gast_to_ast(module), original.co_filename, "exec", flags, True)
     for _ in range(2 if class_name is None else 3):
         [code] = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    code = code.replace(co_name=original.co_name, co_firstlineno=original.co_firstlineno)
+    code = code.replace(co_name=original.co_name)
     return _named(code, original.co_qualname, (original.co_name, False), context, roles)
 
 
@@ -51,7 +51,10 @@ def _enclosed(function: Node, free: list[str], class_name: str | None, context: 
     else:
         # Under its own name it would hide the global by which it calls itself.
         function.name = context.name("converted")
-        function.decorator_list, function.returns, function.type_params = [], None, []
+        function.returns, function.type_params = None, []
+        # A function's code starts at the line of its first decorator.
+        first = function.decorator_list[:1]
+        function.decorator_list = [nodes.located(nodes.load(function.name), d) for d in first]
         body = [function]
     if class_name is not None:
         declared = [] if class_name in free else [gast.Global([class_name])]

@@ -10,7 +10,11 @@ from autograph.convert.nodes import Node
 
 
 class Context:
-    def __init__(self, user_names: Iterable[str], operators: str | None = None) -> None:
+    def __init__(
+        self, user_names: Iterable[str], operators: str | None = None, *, share_all: bool = False
+    ) -> None:
+        self.share_all = share_all
+        """Whether a body shares even its temporaries, which keeps their values alive."""
         self._user_names = set(user_names)
         self._uses: Counter[str] = Counter()
         self.generated_names: set[str] = set()

@@ -26,9 +26,11 @@ _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class _Form(Enum):
+    PRINTED = auto()
     CONVERTED = auto()
     OBSERVED = auto()
     OBSERVED_ONLY = auto()
+    """Observed, with its control flow left as Python."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def to_code(fn: Any) -> str:
     function = python_function(fn)
     code = function.__code__
     with converting(code.co_filename, code.co_firstlineno):
-        tree, _ = _converted_tree(function, find_definition(function), control_flow=True)
+        tree, _ = _converted_tree(function, find_definition(function), _Form.PRINTED)
         if not isinstance(tree, gast.Lambda):
             tree.decorator_list = []
         return to_source(tree, code.co_filename)
@@ -114,12 +116,14 @@ def python_function(fn: Any) -> FunctionType:
 
 
 def _converted_tree(
-    function: FunctionType, definition: Definition, *, control_flow: bool
+    function: FunctionType, definition: Definition, form: _Form
 ) -> tuple[Node, Context]:
     tree = gast.ast_to_gast(definition.node)
-    context = Context(names_in(tree) | {definition.class_name or ""})
+    names = names_in(tree) | {definition.class_name or ""}
+    # A trace must not carry temporaries, but a plain run may depend on when they are finalised.
+    context = Context(names, share_all=form is _Form.CONVERTED)
     in_class = "__class__" in function.__code__.co_freevars
-    convert_function(tree, context, in_class=in_class, control_flow=control_flow)
+    convert_function(tree, context, in_class=in_class, control_flow=form is not _Form.OBSERVED_ONLY)
     return tree, context
 
 
@@ -127,11 +131,10 @@ def _compile(function: FunctionType, form: _Form) -> _Compiled:
     code = function.__code__
     with converting(code.co_filename, code.co_firstlineno):
         definition = find_definition(function)
-        control_flow = form is not _Form.OBSERVED_ONLY
-        tree, context = _converted_tree(function, definition, control_flow=control_flow)
+        tree, context = _converted_tree(function, definition, form)
         supplied, roles = [context.operators], _converted_roles
         if form is not _Form.CONVERTED:
-            observe(tree, definition, context)
+            observe(tree, definition, code.co_freevars, context)
             supplied += [context.name(OBSERVER), context.name(HELD)]
             roles = _observed_roles
         result = compile_function(tree, code, definition.class_name, context, supplied, roles)

@@ -17,8 +17,15 @@ from autograph.convert.statements import deleted_targets
 from autograph_runtime.errors import ConversionError
 
 
-def observe(root: Node, definition: Definition, context: Context) -> None:
-    _StatementObserver(root, definition, context).visit_scope(root)
+def observe(root: Node, definition: Definition, free: tuple[str, ...], context: Context) -> None:
+    """Rewrites the root in place. `free` names its free variables."""
+    rewriter = _StatementObserver(root, definition, context)
+    for scope in rewriter.scopes.values():
+        # `outer` goes by name alone.
+        for name in scope.globals.intersection(free):
+            problem = f"`{name}` is both a global and a variable of an enclosing function."
+            raise ConversionError.at(definition.filename, scope.node.lineno, problem, "Rename one.")
+    rewriter.visit_scope(root)
 
 
 class _StatementObserver(ExpressionObserver):

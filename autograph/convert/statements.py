@@ -61,7 +61,7 @@ class _StatementLowering(ExpressionLowering):
         """Defines a block as a function, which takes one argument if `receives` names it."""
         if not getattr(holder, field):
             return nodes.constant(None)
-        temporaries = self.liveness.temporaries(holder, field)
+        temporaries = set() if self.context.share_all else self.liveness.temporaries(holder, field)
         statements = self.block(getattr(holder, field), in_body=True)
         parameters = []
         if receives:

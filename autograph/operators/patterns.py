@@ -42,7 +42,9 @@ def _has_form(subject: Any, pattern: Pattern) -> bool:
 
 
 def match_mapping(subject: Any, keys: tuple[Any, ...], wants_rest: bool) -> Parts:
-    if not call(type)(subject).__flags__ & _MAPPING or call(len)(subject) < len(keys):
+    if not call(type)(subject).__flags__ & _MAPPING:
+        return None
+    if keys and call(len)(subject) < len(keys):
         return None
     parts = []
     for position, key in enumerate(keys):

@@ -1,6 +1,6 @@
 """Converted expressions and calls behave as the originals do."""
 # The programs exercise the constructs that these rules discourage.
-# ruff: noqa: B023, C416, F821, SIM222, SIM223
+# ruff: noqa: B007, B023, F821
 
 import asyncio
 import collections

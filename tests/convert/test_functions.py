@@ -88,6 +88,16 @@ def test_result_shares_globals_cells_and_defaults():
     assert to_code(converted) == to_code(bump)
 
 
+def test_value_bound_in_a_branch_lives_until_the_function_ends():
+    def holding(flag):
+        if flag:
+            resource = set()
+            reference = weakref.ref(resource)
+        return reference() is not None
+
+    assert to_graph(holding)(True)
+
+
 def test_methods_and_function_objects():
     class Scaler:
         factor = 3

@@ -141,6 +141,8 @@ def test_calls_carry_the_users_line(record):
 
 
 def test_traceback_shows_the_users_lines():
+    @lambda function: function
+    @lambda function: function
     def dividing(values):
         for value in values:
             if value is not None:
@@ -192,6 +194,20 @@ def test_async_is_refused():
     line = waiting.__code__.co_firstlineno
     with pytest.raises(ConversionError, match=rf"test_observed.py:{line}: `waiting` is async"):
         observed(waiting, operators, None)
+
+
+def test_global_named_like_a_free_variable_is_refused():
+    SCALE = 3
+
+    def ambiguous():
+        def inner():
+            global SCALE
+            return SCALE
+
+        return SCALE + inner()
+
+    with pytest.raises(ConversionError, match="`SCALE` is both a global and a variable"):
+        observed(ambiguous, operators, None)
 
 
 def test_match_that_stays_python_is_refused():

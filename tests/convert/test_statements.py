@@ -1,6 +1,6 @@
 """Converted statements behave as the originals do."""
 # The programs exercise the constructs that these rules discourage.
-# ruff: noqa: B007, B012, B904, E722, F821, F841, SIM102, SIM105, SIM107, SIM108, SIM113, SIM117
+# ruff: noqa: E722, F841, F842, SIM117
 
 import contextlib
 import sys
