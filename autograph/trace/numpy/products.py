@@ -1,0 +1,103 @@
+"""Products of vectors and matrices, and norms."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from autograph.trace.emit import emit
+from autograph.trace.numpy.arrays import (
+    as_array,
+    cast,
+    counting,
+    in_line,
+    reshaped,
+    transposed,
+    ufunc,
+    with_axes,
+)
+from autograph.trace.numpy.indexing import pick
+from autograph.trace.numpy.reductions import reduce
+from autograph.trace.numpy.registry import Decline, decline_unless, rule
+from autograph.trace.numpy.sizes import as_axes, as_flag, shape_of, smaller
+from autograph.trace.values import Staged
+from autograph_runtime import ops
+
+
+@rule(np.matmul, np.linalg.matmul)
+def matmul(x1: Any, x2: Any, /) -> Any:
+    return emit(ops.matmul, with_axes(x1), with_axes(x2))
+
+
+@rule(np.dot, np.ndarray.dot)
+def _dot(a: Any, b: Any) -> Any:
+    left, right = with_axes(a), with_axes(b)
+    decline_unless(left.tensor.ndim <= 2 and right.tensor.ndim <= 2)
+    return matmul(left, right)
+
+
+@rule(np.inner)
+def _inner(a: Any, b: Any, /) -> Any:
+    right = with_axes(b)
+    return _dot(a, transposed(right, (1, 0)) if right.tensor.ndim == 2 else right)
+
+
+@rule(np.vdot)
+def _vdot(a: Any, b: Any, /) -> Any:
+    left = in_line(with_axes(a))
+    decline_unless(left.tensor.dtype.kind != "c")
+    return matmul(left, in_line(with_axes(b)))
+
+
+@rule(np.outer)
+def _outer(a: Any, b: Any) -> Any:
+    return ufunc(np.multiply, pick(in_line(as_array(a)), (..., None)), in_line(as_array(b)))
+
+
+@rule(np.cross)
+def _cross(a: Any, b: Any) -> Any:
+    left, right = with_axes(a), with_axes(b)
+    decline_unless(left.tensor.shape == right.tensor.shape == (3,))
+    dtype = np.promote_types(left.tensor.dtype, right.tensor.dtype)
+
+    def term(first: int, second: int) -> Any:
+        return ufunc(np.multiply, pick(left, first), pick(right, second))
+
+    parts = [ufunc(np.subtract, term(i, j), term(j, i)) for i, j in ((1, 2), (2, 0), (0, 1))]
+    return emit(ops.stack, *parts, dtype=dtype)
+
+
+@rule(np.trace, np.ndarray.trace)
+def _trace(a: Any) -> Any:
+    matrix = with_axes(a)
+    decline_unless(matrix.tensor.ndim == 2)
+    return reduce(np.add, pick(matrix, (counting(smaller(*shape_of(matrix))),) * 2))
+
+
+def _in_memory_order(array: Staged) -> Staged:
+    order = array.tensor.order
+    if order is None:
+        raise Decline
+    return in_line(array if array.tensor.c_ordered else transposed(array, order))
+
+
+@rule(np.linalg.norm)
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    array = with_axes(x)
+    decline_unless(array.tensor.dtype.kind != "c" and isinstance(ord, int | float | str | None))
+    if array.tensor.dtype.kind != "f":
+        array = cast(array, float)
+    ndim, axes = array.tensor.ndim, as_axes(axis, array.tensor.ndim)
+    euclidean = ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2))
+    if euclidean and axis is None:
+        line = _in_memory_order(array)
+        length = ufunc(np.sqrt, matmul(line, line))
+        return reshaped(as_array(length), [1] * ndim) if as_flag(keepdims) else length
+    decline_unless(len(axes) == 1 and not isinstance(axis, list))
+    if euclidean:
+        squares = ufunc(np.multiply, array, array)
+        return ufunc(np.sqrt, reduce(np.add, squares, axes, keepdims=keepdims))
+    # Releases differ on the largest item of an empty vector.
+    decline_unless(ord == 1 or (ord == math.inf and array.tensor.shape[axes[0]]))
+    combine = np.add if ord == 1 else np.maximum
+    return reduce(combine, ufunc(np.absolute, array), axes, keepdims=keepdims)

@@ -1,0 +1,165 @@
+"""Sizes, indices and axes. A size is a plain int if it is known, and a staged int otherwise."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from autograph.trace.concretize import concrete
+from autograph.trace.context import fail, trace
+from autograph.trace.emit import emit, natively, type_in_trace
+from autograph.trace.numpy.registry import Decline, decline_unless
+from autograph.trace.values import Staged, is_array
+from autograph_runtime import ops
+from autograph_runtime.graph.nodes import Value
+from autograph_runtime.graph.types import INT, TensorType
+from autograph_runtime.ops.inference import stand_in
+
+_KEEP_SIGN = ("py.add", "py.mul", "py.floordiv", "py.lshift", "py.rshift", "py.pow")
+
+
+def branch(test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    # Branches join values with the help of this package.
+    from autograph.trace import branches
+
+    return branches.branch(test, then, otherwise)
+
+
+def require(test: Any, error: Exception) -> None:
+    """Raise `error` on the runs in which `test` is false."""
+    if test is False:
+        fail(error)
+    if test is not True:
+        branch(test, lambda: None, lambda: fail(error))
+
+
+def python_op(function: Callable[..., Any], *numbers: Any) -> Any:
+    """`function` of Python numbers, any of which may be staged."""
+    if any(isinstance(number, Staged) for number in numbers):
+        return emit(ops.NUMBER_OPS[function], *numbers)
+    return natively(function, *numbers)
+
+
+def is_constant(value: Any, constant: int) -> bool:
+    return type(value) is int and value == constant
+
+
+def plus(first: Any, second: Any) -> Any:
+    if is_constant(first, 0):
+        return second
+    return first if is_constant(second, 0) else python_op(operator.add, first, second)
+
+
+def minus(first: Any, second: Any) -> Any:
+    return first if is_constant(second, 0) else python_op(operator.sub, first, second)
+
+
+def times(first: Any, second: Any) -> Any:
+    if is_constant(first, 1):
+        return second
+    return first if is_constant(second, 1) else python_op(operator.mul, first, second)
+
+
+def product(sizes: Iterable[Any]) -> Any:
+    return functools.reduce(times, sizes, 1)
+
+
+def smaller(first: Any, second: Any) -> Any:
+    return as_index(emit(ops.elementwise(np.minimum), first, second))
+
+
+def larger(first: Any, second: Any) -> Any:
+    return as_index(emit(ops.elementwise(np.maximum), first, second))
+
+
+def size_of(array: Staged, axis: int) -> Any:
+    known = array.tensor.shape[axis]
+    if known is not None:
+        return known
+    return emit(ops.size, array, axis=axis % array.tensor.ndim)
+
+
+def shape_of(array: Staged) -> tuple[Any, ...]:
+    return tuple(size_of(array, axis) for axis in range(array.tensor.ndim))
+
+
+def is_integer(value: Any) -> bool:
+    """Whether the value is one integer: an int, a NumPy scalar or an array with no axes."""
+    type_ = type_in_trace(value)
+    return isinstance(type_, TensorType) and not type_.ndim and type_.dtype.kind in "iu"
+
+
+def as_index(value: Any) -> Any:
+    """`operator.index(value)`."""
+    if not isinstance(value, Staged):
+        return natively(operator.index, value)
+    if value.type == INT:
+        return value
+    if not is_integer(value):
+        natively(operator.index, stand_in(value.type) if isinstance(value.type, TensorType) else [])
+    return emit(ops.convert, value, type=INT)
+
+
+def as_size(value: Any) -> Any:
+    decline_unless(is_integer(value))
+    size = as_index(value)
+    decline_unless(isinstance(size, Staged) or abs(size) < 2**62)
+    return size
+
+
+def as_sizes(shape: Any) -> tuple[Any, ...]:
+    """A shape in any spelling: one size, a sequence of sizes or an array of them."""
+    if isinstance(shape, tuple | list):
+        return tuple(map(as_size, shape))
+    if is_array(shape) and shape.tensor.ndim == 1:
+        count = concrete(size_of(shape, 0), "the number of axes")
+        return tuple(as_size(emit(ops.load, shape, axis)) for axis in range(count))
+    return (as_size(shape),)
+
+
+def as_axes(axes: Any, ndim: int) -> tuple[int, ...]:
+    """One axis or several, as non-negative ints. None means all of them."""
+    if axes is None:
+        return tuple(range(ndim))
+    axes = concrete(axes, "an axis")
+    decline_unless(all(map(is_integer, axes if isinstance(axes, tuple | list) else [axes])))
+    try:
+        return normalize_axis_tuple(axes, ndim)
+    except ValueError:
+        raise Decline from None
+
+
+def as_axis(axis: Any, ndim: int) -> int:
+    decline_unless(is_integer(axis))
+    return as_axes(axis, ndim)[0]
+
+
+def as_flag(flag: Any) -> bool:
+    flag = concrete(flag, "an option")
+    decline_unless(isinstance(flag, int))
+    return bool(flag)
+
+
+def never_negative(number: Any) -> bool:
+    """Whether an int is sure to be at least 0, judging by how it is computed."""
+    return _never_negative(number.value, depth=6) if isinstance(number, Staged) else number >= 0
+
+
+def _never_negative(value: Value, depth: int) -> bool:
+    node = value.node
+    if node is None:
+        loop = trace().loops.get(value)
+        return loop is not None and _counts_up(value, loop.bounds, depth)
+    if value.is_constant:
+        return bool(value.constant >= 0)
+    if node.op.name in _KEEP_SIGN and depth:
+        return all(_never_negative(operand, depth - 1) for operand in node.inputs)
+    return node.op is ops.size or node.op is ops.list_length
+
+
+def _counts_up(value: Value, bounds: list[Value], depth: int) -> bool:
+    is_counter = trace().builder.block.params[:1] == [value] and len(bounds) == 3
+    return is_counter and all(_never_negative(bound, depth - 1) for bound in bounds[::2])
