@@ -111,6 +111,8 @@ def _allocate_result(*operands: Any) -> Any:
 
 
 def _may_clash(node: Node) -> bool:
+    if node.attrs.get("shapes_checked"):
+        return False
     return may_clash(*(value.tensor.shape for value in dict.fromkeys(node.inputs)))
 
 

@@ -1,0 +1,95 @@
+"""Counted loops, and what LLVM is told about the innermost one so that it vectorises well."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+
+from autograph_runtime.backends.native import host
+from autograph_runtime.backends.native.loops import arithmetic
+from autograph_runtime.backends.native.loops.schedule import Sweep
+from autograph_runtime.backends.native.loops.support import COSTLY
+from autograph_runtime.backends.native.symbols import I1, I32, I64
+from autograph_runtime.backends.native.values import Index, i64, known
+
+Hints = Sequence[Sequence[Any]]
+
+ROLLED: Hints = [["llvm.loop.unroll.disable"]]
+_WRITTEN_OUT = 8
+"""A cheap loop with at most this many steps is left for LLVM to write out."""
+
+
+def for_innermost(sweep: Sweep, cost: int, length: int | None, is_dense: bool) -> Hints:
+    """`is_dense` says that each array's items are adjacent."""
+    costly = any(term.cost >= COSTLY for term in sweep.terms)
+    if length is not None and length <= _WRITTEN_OUT and not costly:
+        return []
+    hints = list(ROLLED)
+    sizes = [term.dtype.itemsize for term in [*sweep.terms, *sweep.restored] if term.loops]
+    lanes = host.vector_bytes() // max(sizes, default=8)
+    if any(r.combiner.widened != r.combiner for r in sweep.reductions) and is_dense:
+        # Otherwise the double-precision total would halve the lanes of all that leads up to it.
+        hints.append(["llvm.loop.vectorize.width", I32(lanes)])
+    interleave = 1 if cost >= 2 * COSTLY else 4 if sweep.reductions else 2
+    if length is not None:
+        interleave = max(1, min(interleave, length // (4 * lanes)))
+    hints.append(["llvm.loop.interleave.count", I32(interleave)])
+    if costly and is_dense and "avx512f" in host.features():
+        # Masking the last vector beats a scalar tail, and needs no second copy of the body.
+        hints.append(["llvm.loop.vectorize.predicate.enable", I1(1)])
+    return hints
+
+
+@contextmanager
+def counted(
+    builder: ir.IRBuilder,
+    start: Index,
+    stop: Index,
+    hints: Hints = ROLLED,
+    step: int = 1,
+    independent: bool = False,
+) -> Iterator[ir.Value]:
+    """`for index in range(start, stop, step)`.
+
+    `independent` promises that no step reads or writes memory that another step writes, apart from
+    stack slots that become registers. The body must then be a single basic block.
+    """
+    before = builder.block
+    body, done = builder.append_basic_block("loop"), builder.append_basic_block("done")
+    entered = arithmetic.holds(builder, start, "<", stop)
+    if known(entered):
+        builder.branch(body)
+    else:
+        builder.cbranch(entered, body, done)
+    builder.position_at_end(body)
+    index = builder.phi(I64)
+    yield index
+    following = builder.add(index, i64(step), flags=["nuw", "nsw"])
+    index.add_incoming(i64(start), before)
+    index.add_incoming(following, builder.block)
+    back_edge = builder.cbranch(builder.icmp_signed("<", following, i64(stop)), body, done)
+
+    module = builder.module
+    nodes = [module.add_metadata(list(hint)) for hint in hints]
+    if independent:
+        group = _Distinct(module, [], name=str(len(module.metadata)))
+        for instruction in body.instructions:
+            if isinstance(instruction, ir.LoadInstr | ir.StoreInstr | ir.CallInstr):
+                instruction.set_metadata("llvm.access.group", group)
+        nodes.append(module.add_metadata(["llvm.loop.parallel_accesses", group]))
+    identity = _Distinct(module, [], name=str(len(module.metadata)))
+    identity.operands = (identity, *nodes)
+    back_edge.set_metadata("llvm.loop", identity)
+    builder.position_at_end(done)
+
+
+class _Distinct(ir.MDValue):  # type: ignore[misc]
+    """Metadata that is not merged with its equals. llvmlite has no way to ask for that."""
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def descr(self, parts: list[str]) -> None:
+        parts.append("distinct ")
+        super().descr(parts)

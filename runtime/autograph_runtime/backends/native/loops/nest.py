@@ -1,0 +1,210 @@
+"""Emits the loops of a schedule, over one range of the outermost loop.
+
+Each term is computed as far out as its loops allow. At any one depth, all reads come before all
+writes, so an array may be updated in place.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from llvmlite import ir
+
+from autograph_runtime.backends.native import scalars
+from autograph_runtime.backends.native.loops import arithmetic, hints
+from autograph_runtime.backends.native.loops.combiners import Combiner
+from autograph_runtime.backends.native.loops.schedule import Schedule, Sweep
+from autograph_runtime.backends.native.loops.space import Position, Stream
+from autograph_runtime.backends.native.loops.terms import (
+    Counter,
+    Formula,
+    Read,
+    Reduction,
+    Store,
+    Term,
+)
+from autograph_runtime.backends.native.symbols import stack_slot
+from autograph_runtime.backends.native.values import (
+    Complex,
+    Index,
+    Scalar,
+    add,
+    known,
+    load_item,
+    register_type,
+    store_item,
+)
+
+Scope: TypeAlias = dict[Term, Scalar]
+
+_BLOCK = 4096
+"""How many items are added up before they join a long sum."""
+
+
+class Frame(NamedTuple):
+    """All the IR values that a nest uses, so that it can move to another function."""
+
+    extents: dict[int, ir.Value]
+    streams: dict[Hashable, Stream]
+    given: Scope
+
+
+class Total:
+    """A running reduction, in stack slots that LLVM turns into registers."""
+
+    def __init__(self, builder: ir.IRBuilder, combiner: Combiner) -> None:
+        self.builder, self.combiner = builder, combiner
+        self._type = register_type(combiner.dtype)
+        self._slots = [stack_slot(builder, self._type) for _ in _parts(combiner.identity())]
+        self._set(combiner.identity())
+
+    @property
+    def item(self) -> Scalar:
+        parts = [self.builder.load(slot, typ=self._type) for slot in self._slots]
+        return Complex(*parts) if len(parts) == 2 else parts[0]
+
+    def add(self, item: Scalar) -> None:
+        self._set(self.combiner.accumulate(self.builder, self.item, item))
+
+    def merge(self, other: "Total") -> None:
+        self._set(self.combiner.combine(self.builder, self.item, other.item))
+
+    def _set(self, item: Scalar) -> None:
+        for slot, part in zip(self._slots, _parts(item), strict=True):
+            self.builder.store(part, slot)
+
+
+def _parts(item: Scalar) -> Sequence[ir.Value]:
+    return item if isinstance(item, Complex) else [item]
+
+
+class Nest:
+    """`in_memory` gives the reductions that add to what their destinations already hold."""
+
+    def __init__(
+        self,
+        builder: ir.IRBuilder,
+        schedule: Schedule,
+        frame: Frame,
+        in_memory: dict[Reduction, Store],
+    ) -> None:
+        self.builder, self.schedule, self.frame = builder, schedule, frame
+        self.loops = schedule.loops
+        self._in_memory = in_memory
+        self._indices: dict[int, Index] = {}
+        self._totals: dict[Reduction, Total] = {}
+        self._bounds: dict[int, tuple[Index, Index]] = {
+            loop: (0, frame.extents[loop]) for loop in self.loops
+        }
+
+    def emit(self, share: tuple[Index, Index] | None = None) -> None:
+        """`share` is the range of the outermost loop to run, if not all of it."""
+        if share is not None:
+            self._bounds[self.loops[0]] = share
+        schedule = self.schedule
+        whole = Sweep(schedule.reductions, schedule.stores, schedule.terms)
+        self._level(0, whole, dict(self.frame.given))
+
+    def _level(self, depth: int, work: Sweep, scope: Scope) -> None:
+        """The code inside `depth` open loops."""
+        if depth == len(self.loops):
+            for term in work.restored:
+                scope[term] = load_item(self.builder, self._address(term, {}), term.dtype)
+        self._compute(depth, work.terms, scope)
+        if depth == len(self.loops):
+            self._take_items(work, scope)
+        else:
+            for sweep in self.schedule.sweeps if depth == self.schedule.row_depth else [work]:
+                starting = [r for r in sweep.reductions if self.schedule.depth_of(r) == depth]
+                for reduction in starting:
+                    self._totals[reduction] = Total(self.builder, reduction.combiner.widened)
+                self._loop(depth, sweep, scope)
+                for reduction in starting:
+                    total = self._totals[reduction]
+                    item = self._cast(total.item, total.combiner, reduction.combiner)
+                    self._finish(reduction, item, scope)
+                self._compute(depth, work.terms, scope)
+        for store in work.stores:
+            if len(store.loops) == depth and store.term not in self._in_memory:
+                address = self._address(store.stream, store.position)
+                store_item(self.builder, scope[store.term], address, store.term.dtype)
+
+    def _loop(self, depth: int, work: Sweep, scope: Scope) -> None:
+        loop = self.loops[depth]
+        start, stop = self._bounds[loop]
+        if depth + 1 < len(self.loops):
+            with hints.counted(self.builder, start, stop) as self._indices[loop]:
+                self._level(depth + 1, work, dict(scope))
+            return
+        sums = [r for r in work.reductions if r.combiner.needs_blocks and loop in r.reduced]
+        if not sums or (known(self.frame.extents[loop]) or _BLOCK + 1) <= _BLOCK:
+            self._run(work, scope, sums, start, stop)
+            return
+        with hints.counted(self.builder, start, stop, step=_BLOCK) as first:
+            last = arithmetic.smaller(self.builder, add(self.builder, first, _BLOCK), stop)
+            self._run(work, scope, sums, first, last)
+
+    def _run(
+        self, work: Sweep, scope: Scope, sums: list[Reduction], start: Index, stop: Index
+    ) -> None:
+        """The innermost loop. Each of `sums` starts afresh, and joins its total afterwards."""
+        loop = self.loops[-1]
+        outer = {reduction: self._totals[reduction] for reduction in sums}
+        self._totals |= {reduction: Total(self.builder, reduction.combiner) for reduction in sums}
+        length = known(self.frame.extents[loop])
+        tuning = hints.for_innermost(work, self.schedule.cost_of(work), length, self._is_dense())
+        with hints.counted(self.builder, start, stop, tuning, independent=True) as index:
+            self._indices[loop] = index
+            self._level(len(self.loops), work, dict(scope))
+        for reduction, total in outer.items():
+            total.merge(self._totals[reduction])
+        self._totals |= outer
+
+    def _is_dense(self) -> bool:
+        loop = self.loops[-1]
+        return all(
+            known(stream.strides[loop]) == stream.dtype.itemsize and stream.dtype.kind != "c"
+            for stream in self.frame.streams.values()
+            if loop in stream.strides
+        )
+
+    def _compute(self, depth: int, terms: Iterable[Term], scope: Scope) -> None:
+        """Compute those of `terms` that can be, at this point."""
+        open_loops = frozenset(self.loops[:depth])
+        for term in terms:
+            if term in scope or not term.loops <= open_loops:
+                continue
+            if isinstance(term, Read):
+                address = self._address(term.stream, term.position)
+                scope[term] = load_item(self.builder, address, term.dtype)
+            elif isinstance(term, Counter):
+                scope[term] = self._indices[min(term.loops)]
+            elif isinstance(term, Formula) and all(o in scope for o in term.operands):
+                vector = 0 < depth == len(self.loops)
+                scope[term] = term.emit(self.builder, vector, *(scope[o] for o in term.operands))
+
+    def _take_items(self, work: Sweep, scope: Scope) -> None:
+        for term in work.saved:
+            store_item(self.builder, scope[term], self._address(term, {}), term.dtype)
+        for reduction in work.reductions:
+            item = scope[reduction.operands[0]]
+            if self.loops[-1] in reduction.reduced:
+                total = self._totals[reduction]
+                total.add(self._cast(item, reduction.combiner, total.combiner))
+            else:
+                self._finish(reduction, item, scope)
+
+    def _finish(self, reduction: Reduction, item: Scalar, scope: Scope) -> None:
+        store = self._in_memory.get(reduction)
+        if store is None:
+            scope[reduction] = item
+            return
+        address = self._address(store.stream, store.position)
+        earlier = load_item(self.builder, address, reduction.dtype)
+        total = reduction.combiner.combine(self.builder, earlier, item)
+        store_item(self.builder, total, address, reduction.dtype)
+
+    def _cast(self, item: Scalar, source: Combiner, target: Combiner) -> Scalar:
+        return scalars.cast(self.builder, item, source.dtype, target.dtype)
+
+    def _address(self, stream: Hashable, position: Position) -> ir.Value:
+        return self.frame.streams[stream].address(self.builder, {**self._indices, **position})

@@ -1,0 +1,242 @@
+"""The loops of a fused node at run time: their lengths, and how each array moves along them."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+
+from autograph_runtime import ops
+from autograph_runtime.backends.native import scalars
+from autograph_runtime.backends.native.context import Context
+from autograph_runtime.backends.native.loops import arithmetic, support
+from autograph_runtime.backends.native.symbols import I8
+from autograph_runtime.backends.native.values import (
+    Array,
+    Index,
+    i64,
+    known,
+    multiply,
+    product,
+)
+from autograph_runtime.graph.nodes import Node, Value
+from autograph_runtime.graph.types import TensorType, array_type
+from autograph_runtime.passes.fuse.iteration import (
+    ARG_REDUCTIONS,
+    Loops,
+    Reference,
+    can_iterate,
+    iterated,
+    loop_set,
+    output_loops,
+    reduced_loops,
+    reference,
+)
+
+Position: TypeAlias = Mapping[int, int]
+"""An index for each of some unrolled loops."""
+
+
+class Stream(NamedTuple):
+    """An array as the loops see it."""
+
+    dtype: np.dtype[Any]
+    data: ir.Value
+    strides: dict[int, ir.Value]
+    """In bytes, for each loop that moves through it."""
+
+    def address(self, builder: ir.IRBuilder, indices: Mapping[int, Index]) -> ir.Value:
+        pointer = self.data
+        for loop in sorted(self.strides):
+            offset = multiply(builder, indices[loop], self.strides[loop])
+            if known(offset) != 0:
+                pointer = builder.gep(pointer, [offset], inbounds=True, source_etype=I8)
+        return pointer
+
+
+def packed_strides(
+    builder: ir.IRBuilder, extents: Mapping[int, ir.Value], loops: Iterable[int], itemsize: int
+) -> tuple[dict[int, ir.Value], ir.Value]:
+    """The strides of one block with an item for each step of `loops`, and its length in bytes."""
+    strides, length = {}, i64(itemsize)
+    for loop in sorted(loops, reverse=True):
+        strides[loop] = length
+        length = multiply(builder, length, extents[loop])
+    return strides, length
+
+
+class Space:
+    """Making one emits the checks for the usual case, and then allocates the outputs."""
+
+    def __init__(self, context: Context, node: Node) -> None:
+        (self.block,) = node.blocks
+        self.context, self.builder = context, context.builder
+        pairs = zip(self.block.nodes, node.attrs["loops"], strict=True)
+        self.members: dict[Node, Loops] = {n: loops for n, loops in pairs if can_iterate(n)}
+        self.inputs = dict(zip(self.block.params, node.inputs, strict=True))
+        self.extents: dict[int, ir.Value] = {}
+        self.unrolled = set(node.attrs["unrolled"])
+        self.arrays: dict[Reference, Array] = {}
+        self.results: list[Reference] = []
+        self.targets: list[Reference] = []
+        """The inputs that are assigned to."""
+
+        context.fall_back_unless(arithmetic.all_of(self.builder, self._usual_case()))
+        for result, output in zip(self.block.results, node.outputs, strict=True):
+            self._allocate(result, output)
+        self.streams = {place: _stream(place, array) for place, array in self.arrays.items()}
+        self._collapse()
+
+    @property
+    def rolled(self) -> list[int]:
+        """The loops that are emitted as loops, from the outermost in."""
+        return sorted(self.extents.keys() - self.unrolled)
+
+    def rolled_among(self, loops: Iterable[int | None]) -> frozenset[int]:
+        return frozenset(self.rolled).intersection(loops)
+
+    def positions(self, loops: Iterable[int | None]) -> Iterator[Position]:
+        """Every step of those of `loops` that are unrolled."""
+        unrolled = sorted(self.unrolled.intersection(loops))
+        ranges = [range(known(self.extents[loop]) or 0) for loop in unrolled]
+        return (dict(zip(unrolled, at, strict=True)) for at in itertools.product(*ranges))
+
+    def outer(self, value: Value) -> Value:
+        """A parameter or constant of the block, as the context knows it."""
+        return self.inputs.get(value, value)
+
+    def _usual_case(self) -> Iterator[ir.Value]:
+        builder = self.builder
+        for member, loops in self.members.items():
+            pairs = zip(loops, iterated(member).shape, strict=True)
+            for loop, size in pairs:
+                if loop is not None and size is not None:
+                    self.extents.setdefault(loop, i64(size))
+        compared = set()
+        for member, loops in self.members.items():
+            yield from self._preconditions(member, loops)
+            for loop, size in self._sizes(member, loops):
+                if loop is not None and (loop, id(size)) not in compared:
+                    yield arithmetic.holds(builder, self.extents.setdefault(loop, size), "==", size)
+                    compared.add((loop, id(size)) if known(size) is None else None)
+            if member.op in ARG_REDUCTIONS or member.op is ops.reduce:
+                yield from self._has_items(member, loops)
+        if limit := support.size_left_to_numpy(list(self.members)):
+            count = product(builder, list(self.extents.values()))
+            yield arithmetic.holds(builder, count, "<", limit)
+
+    def _has_items(self, reduction: Node, loops: Loops) -> Iterator[ir.Value]:
+        if reduction.op in ARG_REDUCTIONS or reduction.attrs["ufunc"].identity is None:
+            for loop in sorted(reduced_loops(reduction, loops)):
+                yield arithmetic.holds(self.builder, 0, "<", self.extents[loop])
+
+    def _sizes(self, member: Node, loops: Loops) -> Iterator[tuple[int | None, ir.Value]]:
+        """Every size that the node takes from outside the block, with its loop."""
+        if member.op is ops.full:
+            yield from zip(loops, map(self._number, member.inputs[1:]), strict=True)
+        elif member.op is ops.arange:
+            yield loops[0], self._range_length(member)
+        for operand in member.inputs:
+            place = reference(operand, loops)
+            if place.base in self.inputs and place.base.tensor.is_array:
+                array = self.arrays[place] = self.context.array(self.inputs[place.base])
+                yield from zip(place.loops, array.shape, strict=True)
+
+    def _number(self, value: Value) -> ir.Value:
+        return self.context.scalar(self.outer(value))
+
+    def _range_length(self, member: Node) -> ir.Value:
+        if member.output.tensor.size is not None:
+            return i64(member.output.tensor.size)
+        builder = self.builder
+        start, stop, step = map(self._number, member.inputs)
+        ascends = arithmetic.holds(builder, 0, "<", step)
+        low, high = (
+            arithmetic.choose(builder, ascends, *p) for p in ((start, stop), (stop, start))
+        )
+        stride = arithmetic.choose(builder, ascends, step, arithmetic.subtract(builder, 0, step))
+        distance = arithmetic.larger(builder, arithmetic.subtract(builder, high, low), 0)
+        return arithmetic.divide_up(builder, distance, arithmetic.larger(builder, stride, 1))
+
+    def _preconditions(self, member: Node, loops: Loops) -> Iterator[ir.Value]:
+        builder = self.builder
+        if member.op is ops.full:
+            for size in member.inputs[1:]:
+                yield arithmetic.holds(builder, 0, "<=", self._number(size))
+        elif member.op is ops.arange:
+            yield from self._range_is_plain(member)
+        elif member.op is ops.assign:
+            target = reference(member.inputs[0], loops)
+            if target.base in self.inputs and target not in self.targets:
+                self.targets.append(target)
+                yield self.context.array(self.inputs[target.base]).writeable
+        elif any(not value.tensor.is_array for value in member.inputs) and member.effects.may_raise:
+            operands = [
+                None if value.tensor.is_array or value.is_constant else self._number(value)
+                for value in member.inputs
+            ]
+            if (fails := scalars.precondition_fails(builder, member, operands)) is not None:
+                yield builder.not_(fails)
+
+    def _range_is_plain(self, member: Node) -> Iterator[ir.Value]:
+        """NumPy works out the length in floats, which agrees with integers for small bounds."""
+        builder, limit = self.builder, 2**48
+        bounds = [self._number(value) for value in member.inputs]
+        for bound in bounds:
+            yield arithmetic.holds(builder, -limit, "<", bound)
+            yield arithmetic.holds(builder, bound, "<", limit)
+        if not member.inputs[2].constant:
+            yield builder.icmp_signed("!=", bounds[2], i64(0))
+
+    def _allocate(self, result: Value, output: Value) -> None:
+        assert result.node is not None
+        place = Reference(result, output_loops(result.node, self.members[result.node]))
+        self.results.append(place)
+        if output.tensor.is_array:
+            shape = [i64(1) if loop is None else self.extents[loop] for loop in place.loops]
+            self.arrays[place] = self.context.allocate(output, shape)
+        else:
+            self.arrays[place] = self.context.temporary(array_type(output.tensor.dtype, ()))
+
+    def _collapse(self) -> None:
+        """Run as one each pair of neighbouring loops that everything treats as one."""
+        sets = {loop_set(loops) for loops in self.members.values()}
+        sets |= {reduced_loops(member, loops) for member, loops in self.members.items()}
+        sets |= {loop_set(place.loops) for place in self.arrays}
+        pairs = [
+            (outer, inner)
+            for outer, inner in itertools.pairwise(sorted(self.extents))
+            if all((outer in loops) == (inner in loops) for loops in sets)
+            and all(_steps_evenly(*item, outer, inner) for item in self.arrays.items())
+        ]
+        for outer, inner in pairs:
+            length = self.extents.pop(outer)
+            self.extents[inner] = multiply(self.builder, length, self.extents[inner])
+            if outer not in self.unrolled:
+                self.unrolled.discard(inner)
+            self.unrolled.discard(outer)
+            for stream in self.streams.values():
+                stream.strides.pop(outer, None)
+        # One vector of a long formula takes less time than its lanes do in turn.
+        single = len(self.extents) == 1 and all(map(loop_set, self.members.values()))
+        if single and any(support.cost(m) >= support.COSTLY for m in self.members if m.inputs):
+            self.unrolled.clear()
+
+
+def _stream(place: Reference, array: Array) -> Stream:
+    pairs = zip(place.loops, array.strides, strict=True)
+    return Stream(array.dtype, array.data, {loop: step for loop, step in pairs if loop is not None})
+
+
+def _steps_evenly(place: Reference, array: Array, outer: int, inner: int) -> bool:
+    """Whether one step of `outer` moves the array as far as a whole run of `inner`."""
+    if outer not in place.loops:
+        return True
+    first, second = place.loops.index(outer), place.loops.index(inner)
+    type_: TensorType = place.base.tensor
+    if type_.contiguous and type_.order is not None:
+        long_axes = [axis for axis in type_.order if type_.shape[axis] != 1]
+        return (first, second) in itertools.pairwise(long_axes)
+    stride, size = known(array.strides[second]), known(array.shape[second])
+    return stride is not None and size is not None and known(array.strides[first]) == stride * size

@@ -1,0 +1,72 @@
+"""Which nodes a native loop can compute, what they cost, and when NumPy's kernel is faster."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograph_runtime import ops
+from autograph_runtime.backends.native import mathlib, scalars
+from autograph_runtime.backends.native.loops.combiners import can_combine
+from autograph_runtime.backends.native.values import is_native
+from autograph_runtime.graph.nodes import Node
+from autograph_runtime.passes.fuse.iteration import ARG_REDUCTIONS, REDUCTIONS, iterated
+
+MEMORY_COST = 2
+"""Costs are in cheap vector instructions per item."""
+COSTLY = 20
+"""That of a transcendental function."""
+
+_COSTS = {
+    **dict.fromkeys(("divide", "reciprocal", "sqrt"), 6),
+    **dict.fromkeys(("floor_divide", "remainder", "divmod", "fmod", "gcd", "lcm"), COSTLY),
+    **dict.fromkeys((*mathlib.NAMES, "float_power"), COSTLY),
+}
+_VECTORISED_ONLY_IN_NUMPY = ("arcsinh", "arccosh", "arctanh")
+_CALLBACK_ITEMS = 256
+"""Up to this many items, even scalar code takes less time than a call to a NumPy kernel."""
+_LONG_SEARCH = 4096
+
+
+def supports(node: Node) -> bool:
+    """Whether a node that iterates over arrays belongs in a native loop."""
+    if not all(is_native(value.tensor.dtype) for value in [*node.inputs, *node.outputs]):
+        return False
+    if node.op in ARG_REDUCTIONS:
+        return can_combine(np.maximum, node.inputs[0].tensor.dtype)
+    if node.op is ops.assign:
+        return _casts_quietly(node.inputs[1].tensor.dtype, node.inputs[0].tensor.dtype)
+    if node.op is ops.reduce:
+        dtype = node.output.tensor.dtype
+        quiet = _casts_quietly(node.inputs[0].tensor.dtype, dtype)
+        return quiet and can_combine(node.attrs["ufunc"], dtype)
+    if node.op is ops.full or node.op is ops.arange:
+        return True
+    if node.op.name in _VECTORISED_ONLY_IN_NUMPY:
+        return (node.output.tensor.size or _CALLBACK_ITEMS) < _CALLBACK_ITEMS
+    if node.op.name == "power" and node.output.tensor.dtype.kind == "i":
+        # A negative exponent raises, and only a scalar one can be checked before the loop.
+        return not node.inputs[1].tensor.is_array and scalars.supports(node)
+    return scalars.supports(node)
+
+
+def _casts_quietly(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
+    return source.kind != "c" or target.kind in "cb"
+
+
+def cost(node: Node) -> int:
+    if node.op.name == "power" and node.inputs[1].is_constant and not node.inputs[1].tensor.ndim:
+        return 1 if node.inputs[1].constant == 2 else COSTLY
+    if node.inputs[0].tensor.dtype.kind == "c":
+        return COSTLY if node.op.name in ("absolute", "divide") else 3
+    return _COSTS.get(node.op.name, 1)
+
+
+def size_left_to_numpy(members: Sequence[Node]) -> int | None:
+    """From how many items on NumPy wins, by stopping at the first hit or in one pass for two."""
+    if len(members) != 1 or members[0].op not in REDUCTIONS:
+        return None
+    (node,) = members
+    stops_early = node.op is ops.reduce and node.attrs["ufunc"] in (np.logical_and, np.logical_or)
+    searches = node.op in ARG_REDUCTIONS or (stops_early and iterated(node).dtype.kind == "b")
+    return _LONG_SEARCH if searches and node.output.tensor.size == 1 else None
