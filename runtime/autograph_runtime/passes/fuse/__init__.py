@@ -19,6 +19,7 @@ from autograph_runtime.passes.fuse.masks import expand_masks
 from autograph_runtime.passes.fuse.partition import Step, partition
 from autograph_runtime.passes.fuse.products import expand_products
 from autograph_runtime.passes.fuse.sizes import forward_sizes
+from autograph_runtime.passes.fuse.slices import sink_slices
 from autograph_runtime.passes.fuse.wrapping import wrap
 
 
@@ -29,7 +30,7 @@ def fuse(graph: Graph, supports: Callable[[Node], bool] = lambda _: True) -> Gra
     def fusable(node: Node) -> bool:
         return can_iterate(node) and supports(node)
 
-    for prepare in (expand_masks, expand_products, separate_checks):
+    for prepare in (expand_masks, expand_products, sink_slices, separate_checks):
         graph = prepare(graph, fusable)
     graph = forward_sizes(graph)
     aliasing = Aliasing(graph)

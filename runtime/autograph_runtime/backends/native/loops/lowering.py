@@ -27,10 +27,11 @@ def _fused(context: Context, node: Node) -> None:
         for store in program.stores:
             if store.stream == detour.target:
                 store.stream = detour
-    Launch(space, program).emit(streams)
+    if program.stores:
+        Launch(space, program).emit(streams)
     for detour in detours:
         detour.finish()
-    for place, output in zip(space.results, node.outputs, strict=True):
+    for place, output in space.results.items():
         if not output.tensor.is_array:
             context.bind(output, space.arrays[place].load(context.builder))
 

@@ -28,6 +28,7 @@ from autograph_runtime.backends.native.values import (
     Index,
     Scalar,
     add,
+    i64,
     known,
     load_item,
     register_type,
@@ -102,7 +103,37 @@ class Nest:
             self._bounds[self.loops[0]] = share
         schedule = self.schedule
         whole = Sweep(schedule.reductions, schedule.stores, schedule.terms)
-        self._level(0, whole, dict(self.frame.given))
+        guessed = self._guessed_dense()
+        if not guessed:
+            self._level(0, whole, dict(self.frame.given))
+            return
+        strides = [
+            (self.frame.streams[key].strides[self.loops[-1]], stream.dtype.itemsize)
+            for key, stream in guessed.items()
+        ]
+        tests = (arithmetic.holds(self.builder, stride, "==", size) for stride, size in strides)
+        general = self.frame
+        dense = general._replace(streams=general.streams | guessed)
+        with self.builder.if_else(arithmetic.all_of(self.builder, tests)) as branches:
+            for branch, self.frame in zip(branches, (dense, general), strict=True):
+                with branch:
+                    self._level(0, whole, dict(self.frame.given))
+
+    def _guessed_dense(self) -> dict[Hashable, Stream]:
+        """The streams whose innermost stride is unknown, as they are if their items are adjacent.
+
+        That is worth a version of its own unless some other stream is known to skip items.
+        """
+        guessed = {}
+        for key, stream in self.frame.streams.items():
+            if self.loops and self.loops[-1] in stream.strides:
+                stride, itemsize = known(stream.strides[self.loops[-1]]), stream.dtype.itemsize
+                if stride is None:
+                    strides = stream.strides | {self.loops[-1]: i64(itemsize)}
+                    guessed[key] = stream._replace(strides=strides)
+                elif stride != itemsize:
+                    return {}
+        return guessed
 
     def _level(self, depth: int, work: Sweep, scope: Scope) -> None:
         """The code inside `depth` open loops."""

@@ -78,7 +78,8 @@ class Space:
         self.extents: dict[int, ir.Value] = {}
         self.unrolled = set(node.attrs["unrolled"])
         self.arrays: dict[Reference, Array] = {}
-        self.results: list[Reference] = []
+        self.results: dict[Reference, Value] = {}
+        """The outputs that the loops have to fill."""
         self.targets: list[Reference] = []
         """The inputs that are assigned to."""
 
@@ -192,9 +193,13 @@ class Space:
     def _allocate(self, result: Value, output: Value) -> None:
         assert result.node is not None
         place = Reference(result, output_loops(result.node, self.members[result.node]))
-        self.results.append(place)
+        shape = [i64(1) if loop is None else self.extents[loop] for loop in place.loops]
+        if len(self.members) == 1 and _makes_zeros(result.node):
+            # The system hands out zeroed pages, which cost nothing until they are touched.
+            self.context.allocate(output, shape, zeroed=True)
+            return
+        self.results[place] = output
         if output.tensor.is_array:
-            shape = [i64(1) if loop is None else self.extents[loop] for loop in place.loops]
             self.arrays[place] = self.context.allocate(output, shape)
         else:
             self.arrays[place] = self.context.temporary(array_type(output.tensor.dtype, ()))
@@ -222,6 +227,11 @@ class Space:
         single = len(self.extents) == 1 and all(map(loop_set, self.members.values()))
         if single and any(support.cost(m) >= support.COSTLY for m in self.members if m.inputs):
             self.unrolled.clear()
+
+
+def _makes_zeros(node: Node) -> bool:
+    item = node.inputs[0]
+    return node.op is ops.full and item.is_constant and not any(np.asarray(item.constant).tobytes())
 
 
 def _stream(place: Reference, array: Array) -> Stream:
