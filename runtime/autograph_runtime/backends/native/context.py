@@ -21,8 +21,10 @@ be used inside the lowering's own loops and branches, but not in an outlined fun
 Native code may run with or without the GIL, so it must not use Python's C API (but see `hold_gil`).
 """
 
+import enum
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
@@ -30,6 +32,7 @@ from llvmlite import ir
 from autograph_runtime.backends.native import outlining, records, symbols
 from autograph_runtime.backends.native.registry import Decline
 from autograph_runtime.backends.native.values import (
+    NULL,
     Array,
     Held,
     Index,
@@ -47,6 +50,14 @@ if TYPE_CHECKING:
     from autograph_runtime.backends.native.emitter import Emitter
 
 
+class Exit(enum.Enum):
+    """The ways to leave a fast path."""
+
+    RAISE = enum.auto()
+    FALL_BACK = enum.auto()
+    NO_MEMORY = enum.auto()
+
+
 class Context:
     """The state of one attempt to lower one node."""
 
@@ -58,8 +69,9 @@ class Context:
         self.outputs: dict[Value, Held] = {}
         self.temporaries: list[Array] = []
         """Heap arrays made so far. Those that are not outputs are freed after the node."""
-        self.cold_blocks: dict[tuple[bool, int], ir.Block] = {}
-        """By whether it may come back, and by how many temporaries it has to free."""
+        self.cold_blocks: dict[tuple[Exit, int], ir.Block] = {}
+        """By the way out, and by how many temporaries there are to free."""
+        self.holds_gil = False
 
     # Inputs and outputs
 
@@ -91,7 +103,8 @@ class Context:
 
     def list(self, value: Value) -> List:
         held = self.emitter.held(value)
-        if not isinstance(held, List):
+        assert isinstance(held, List) and isinstance(value.type, ListType)
+        if not self.emitter.lifetimes.has_native_form(value.type):
             raise Decline("the list belongs to Python")
         return held
 
@@ -107,6 +120,13 @@ class Context:
     def bind(self, output: Value, held: Held) -> None:
         """Give an output its value. An array output must come from `allocate`, which binds it."""
         self.outputs[output] = held
+
+    def bind_view(self, view: Array) -> None:
+        """Bind the output of a node that `lifetimes.is_view`. `view` has its base's owner."""
+        if self.node.output in self.emitter.lifetimes.owned:
+            view = replace(view, owner=self.emitter.support.call("new_view", view.owner))
+            self.require_memory(view.owner)
+        self.bind(self.node.output, view)
 
     # Memory. Allocate at the top level of a lowering, never inside its own loops or branches.
 
@@ -141,16 +161,20 @@ class Context:
 
     def require(self, usual: ir.Value) -> None:
         """Go on if the i1 `usual` is true. Otherwise let the kernel raise."""
-        self._branch_unless(usual, comes_back=False)
+        self._branch_unless(usual, Exit.RAISE)
 
     def fall_back_unless(self, usual: ir.Value) -> None:
         """Go on if the i1 `usual` is true. Otherwise the kernel computes the node's outputs."""
-        self._branch_unless(usual, comes_back=True)
+        self._branch_unless(usual, Exit.FALL_BACK)
 
-    def _branch_unless(self, usual: ir.Value, comes_back: bool) -> None:
+    def require_memory(self, pointer: ir.Value) -> None:
+        """Raise `MemoryError` if the pointer is null."""
+        self._branch_unless(self.builder.icmp_unsigned("!=", pointer, NULL), Exit.NO_MEMORY)
+
+    def _branch_unless(self, usual: ir.Value, way: Exit) -> None:
         if known(usual):
             return
-        key = (comes_back, len(self.temporaries))
+        key = (way, len(self.temporaries))
         if key not in self.cold_blocks:
             self.cold_blocks[key] = self.builder.append_basic_block("cold")
         self.emitter.branch_unless(usual, self.cold_blocks[key])
@@ -203,4 +227,5 @@ class Context:
 
     def hold_gil(self) -> None:
         """Hold the GIL from here to the end of the node. It is cheap if the GIL is held already."""
+        self.holds_gil = True
         self.emitter.support.call("hold_gil")

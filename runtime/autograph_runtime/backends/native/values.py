@@ -84,6 +84,10 @@ def is_native(dtype: np.dtype[Any]) -> bool:
     return dtype.isnative and dtype.char in "?bBhHiIlLqQnNpPfdFD"
 
 
+def is_wide_integer(number: object) -> bool:
+    return type(number) is int and not -(2**63) <= number < 2**63
+
+
 def register_type(dtype: np.dtype[Any]) -> ir.Type:
     """The IR type of an item, or of each part of a complex one."""
     if dtype.kind in "fc":
