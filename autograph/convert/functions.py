@@ -17,7 +17,7 @@ from autograph.convert.nodes import Node
 from autograph.convert.observe import observe
 from autograph.convert.observe_expressions import HELD, OBSERVER
 from autograph.convert.observer import Observer
-from autograph.convert.pipeline import convert_function
+from autograph.convert.pipeline import check_private_names, convert_function
 from autograph.convert.scopes import names_in
 from autograph.convert.source import Definition, find_definition
 from autograph_runtime.errors import ConversionError
@@ -119,6 +119,7 @@ def _converted_tree(
     function: FunctionType, definition: Definition, form: _Form
 ) -> tuple[Node, Context]:
     tree = gast.ast_to_gast(definition.node)
+    check_private_names(tree, definition.class_name, definition.filename)
     names = names_in(tree) | {definition.class_name or ""}
     # A trace must not carry temporaries, but a plain run may depend on when they are finalised.
     context = Context(names, share_all=form is _Form.CONVERTED)

@@ -10,7 +10,7 @@ from autograph.convert import nodes
 from autograph.convert.context import Context
 from autograph.convert.limits import converting
 from autograph.convert.nodes import Node
-from autograph.convert.pipeline import convert_function
+from autograph.convert.pipeline import check_private_names, convert_function
 from autograph.convert.printer import to_source
 from autograph.convert.scopes import names_in, parts_in_scope
 from autograph_runtime.errors import ConversionError
@@ -25,8 +25,10 @@ def convert_source(text: str, filename: str, name: str | None = None) -> str:
         if name is not None:
             functions = [_named(functions, name, filename)]
         for path, function in functions:
+            class_name = path.split(".")[-2] if "." in path else None
+            check_private_names(function, class_name, filename)
             context = Context(names_in(function), operators)
-            convert_function(function, context, in_class="." in path)
+            convert_function(function, context, in_class=class_name is not None)
         if name is not None:
             return to_source(functions[0][1], filename)
         if functions:

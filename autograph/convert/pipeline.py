@@ -9,8 +9,9 @@ from autograph.convert.expressions import ExpressionLowering
 from autograph.convert.facts import inspects_frame
 from autograph.convert.jumps import lower_jumps
 from autograph.convert.nodes import Node, Rewriter
-from autograph.convert.scopes import Scope, analyse_scopes
+from autograph.convert.scopes import Scope, analyse_scopes, mangled, names_in
 from autograph.convert.statements import lower_statements
+from autograph_runtime.errors import ConversionError
 
 
 def convert_function(
@@ -19,6 +20,16 @@ def convert_function(
     """Converts the body of a function or lambda in place."""
     _lower(analyse_scopes(function)[function], context, in_class, control_flow)
     _CallLowering(context).visit_fields(function, "body")
+
+
+def check_private_names(function: Node, class_name: str | None, filename: str) -> None:
+    """The passes tell variables apart by their spelling, so each may have only one."""
+    names = names_in(function) if class_name else set()
+    for name in sorted(names):
+        other = mangled(name, class_name)
+        if other != name and other in names:
+            problem = f"`{name}` and `{other}` are one variable here."
+            raise ConversionError.at(filename, function.lineno, problem, "Use one spelling.")
 
 
 def _lower(scope: Scope, context: Context, in_class: bool, control_flow: bool) -> None:

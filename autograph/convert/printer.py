@@ -1,12 +1,16 @@
 """Prints a converted tree with astor, handing the syntax that it gets wrong to `ast.unparse`."""
 
 import ast
+import warnings
 
-import astor
 import gast
 
 from autograph.convert.nodes import Node
 from autograph_runtime.errors import ConversionError
+
+# astor looks up node classes that Python 3.12 deprecates.
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    import astor
 
 _MAX_INDENTATION = 99
 

@@ -8,6 +8,7 @@ import __future__
 
 import ast
 import dis
+import inspect
 import linecache
 from collections import defaultdict
 from collections.abc import Iterator
@@ -137,7 +138,18 @@ def _at_position(candidates: list[Definition], code: CodeType) -> Definition | N
         return sum(start <= first and last <= end for first, last in spans), *start
 
     best = max(candidates, key=fit)
-    return best if fit(best)[0] else None
+    if fit(best)[0]:
+        return best
+    # Python 3.12 keeps no columns for `lambda: 1`. Any lambda that compiles to the code will do.
+    return next((each for each in candidates if _compiles_to(each, code)), None)
+
+
+def _compiles_to(definition: Definition, code: CodeType) -> bool:
+    assert isinstance(definition.node, ast.Lambda)
+    module = compile(ast.Expression(definition.node), "", "eval", future_flags(code), True)
+    # Any lambdas among the defaults come first.
+    *_, own = (constant for constant in module.co_consts if isinstance(constant, CodeType))
+    return own.replace(co_flags=own.co_flags | code.co_flags & inspect.CO_NESTED) == code
 
 
 def _assert_lines(function: FunctionNode) -> set[int]:

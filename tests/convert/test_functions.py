@@ -155,6 +155,16 @@ def test_what_is_not_a_function_is_refused():
         to_graph(len)
 
 
+def test_private_name_in_two_spellings_is_refused():
+    class Box:
+        def read(self):
+            __size = 1
+            return _Box__size  # noqa: F821
+
+    with pytest.raises(ConversionError, match="`__size` and `_Box__size` are one variable"):
+        to_graph(Box.read)
+
+
 def test_caches_do_not_keep_a_function_alive(load_module):
     module = load_module("def identity(x):\n    return x\n")
     to_graph(module.identity)
