@@ -66,7 +66,8 @@ def array_of(items: Any, dtype: Any = None) -> Staged:
     if is_tensor(items):
         decline_unless(is_numeric(items))
         return copied(items, dtype)
-    return _stacked(items, as_dtype(dtype) if dtype is not None else _discovered_dtype(items))
+    array: Staged = _stacked(items, _discovered_dtype(items) if dtype is None else as_dtype(dtype))
+    return array
 
 
 def _discovered_dtype(items: Any) -> np.dtype[Any]:

@@ -200,7 +200,7 @@ def _has_layout(source: TensorType, order: Any) -> bool:
     decline_unless(source.contiguous)
     if source.order == wanted or source.ndim < 2:
         return True
-    decline_unless(source.is_static and min(source.shape) > 1)  # type: ignore[type-var, operator]
+    decline_unless({None, 0, 1}.isdisjoint(source.shape))
     return False
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autograph.trace.branches import branch
 from autograph.trace.context import refuse
 from autograph.trace.emit import emit, natively
 from autograph.trace.numpy import joining, products, queries  # noqa: F401 (they add rules)
@@ -20,7 +21,7 @@ from autograph.trace.numpy.numbers import BUILTINS, make_scalar, number_method
 from autograph.trace.numpy.reductions import UFUNC_METHOD_RULES
 from autograph.trace.numpy.registry import RULES, Decline, apply_rule, decline_unless
 from autograph.trace.numpy.shapes import flatten
-from autograph.trace.numpy.sizes import branch, python_op
+from autograph.trace.numpy.sizes import python_op
 from autograph.trace.values import Staged, is_number, is_opaque
 from autograph_runtime import ops
 from autograph_runtime.graph.template import leaves, map_leaves

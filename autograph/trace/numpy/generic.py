@@ -168,7 +168,7 @@ class _Call:
         if exact:
             return all(tensor.contiguous for tensor in self.arrays)
         # A short axis hides where it lies, and an integer may be the axis to work along.
-        if self.has_lists or min(seen.shape, default=2) < 2:
+        if self.has_lists or 0 in seen.shape or 1 in seen.shape:
             return False
         if not all(t.c_contiguous or (self.fresh and t.c_ordered) for t in self.arrays):
             return False

@@ -41,7 +41,7 @@ RULES.update({function: functools.partial(_of_constants, function) for function 
 
 
 def _measured(value: Any) -> Staged:
-    return value if is_tensor(value) else as_array(value)  # type: ignore[no-any-return]
+    return value if is_tensor(value) else as_array(value)
 
 
 @rule(np.shape)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from autograph.trace.branches import branch
 from autograph.trace.emit import emit
 from autograph.trace.numpy.arrays import (
     as_array,
@@ -26,7 +27,6 @@ from autograph.trace.numpy.sizes import (
     as_axis,
     as_flag,
     as_size,
-    branch,
     is_constant,
     larger,
     minus,
@@ -89,7 +89,7 @@ def _scan(
     return emit(ops.accumulate, array, ufunc=function, axis=axis, dtype=dtype)
 
 
-for _name, _family, _what in (
+_NAMED: list[tuple[str, Any, Any]] = [
     ("sum", reduce, np.add),
     ("prod", reduce, np.multiply),
     ("max", _select, np.maximum),
@@ -100,7 +100,8 @@ for _name, _family, _what in (
     ("argmin", _locate, ops.argmin),
     ("cumsum", _scan, np.add),
     ("cumprod", _scan, np.multiply),
-):
+]
+for _name, _family, _what in _NAMED:
     for _namespace in (np, np.ndarray, np.generic):
         RULES[getattr(_namespace, _name)] = functools.partial(_family, _what)
 RULES[np.amax], RULES[np.amin] = RULES[np.max], RULES[np.min]
@@ -259,4 +260,4 @@ def _array_equal(a1: Any, a2: Any) -> Any:
     def same_items() -> Any:
         return truth(_select(np.logical_and, ufunc(np.equal, first, second)))
 
-    return same_items() if same_shape is True else branch(same_shape, same_items, lambda: False)
+    return branch(same_shape, same_items, lambda: False)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from autograph.trace.branches import branch
 from autograph.trace.concretize import concrete
 from autograph.trace.emit import emit
 from autograph.trace.numpy.arrays import (
@@ -23,7 +24,6 @@ from autograph.trace.numpy.sizes import (
     as_axis,
     as_size,
     as_sizes,
-    branch,
     is_integer,
     plus,
     python_op,
@@ -37,6 +37,7 @@ from autograph.trace.values import Staged, is_array
 from autograph_runtime import ops
 from autograph_runtime.graph.types import NUMBER_TYPES
 
+_MOST_LISTED_ITEMS = 64
 _WHOLE = slice(None)
 _REVERSED = slice(None, None, -1)
 
@@ -239,7 +240,5 @@ def _tolist(a: Any, /) -> Any:
     source = tensor_of(a)
     if not source.ndim:
         return item(a)
-    decline_unless(
-        is_numeric(a) and source.is_static and max(source.size or 0, *source.shape) <= 64
-    )
+    decline_unless(is_numeric(a) and 0 < (source.size or 0) <= _MOST_LISTED_ITEMS)
     return [_tolist(pick(a, place)) for place in range(size_of(a, 0))]

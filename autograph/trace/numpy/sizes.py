@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from autograph.trace.branches import branch
 from autograph.trace.concretize import concrete
 from autograph.trace.context import fail, trace
 from autograph.trace.emit import emit, natively, type_in_trace
@@ -21,19 +22,9 @@ from autograph_runtime.ops.inference import stand_in
 _KEEP_SIGN = ("py.add", "py.mul", "py.floordiv", "py.lshift", "py.rshift", "py.pow")
 
 
-def branch(test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-    # Branches join values with the help of this package.
-    from autograph.trace import branches
-
-    return branches.branch(test, then, otherwise)
-
-
 def require(test: Any, error: Exception) -> None:
     """Raise `error` on the runs in which `test` is false."""
-    if test is False:
-        fail(error)
-    if test is not True:
-        branch(test, lambda: None, lambda: fail(error))
+    branch(test, lambda: None, lambda: fail(error))
 
 
 def python_op(function: Callable[..., Any], *numbers: Any) -> Any:
