@@ -106,7 +106,7 @@ class Program:
             with warnings.catch_warnings():
                 warnings.simplefilter("error")
                 exec("\n".join([*self.lines, statement]), {"np": np}, values)
-        except (ValueError, TypeError, IndexError, OverflowError, Warning):
+        except (AttributeError, IndexError, OverflowError, TypeError, ValueError, Warning):
             return
         if all(map(_is_exact, values.values())):
             self.lines.append(statement)

@@ -142,10 +142,13 @@ class Nest:
                 scope[term] = load_item(self.builder, self._address(term, {}), term.dtype)
         self._compute(depth, work.terms, scope)
         if depth == len(self.loops):
-            self._take_items(work, scope)
+            for term in work.saved:
+                store_item(self.builder, scope[term], self._address(term, {}), term.dtype)
         else:
             for sweep in self.schedule.sweeps if depth == self.schedule.row_depth else [work]:
-                starting = [r for r in sweep.reductions if self.schedule.depth_of(r) == depth]
+                starting = [
+                    r for r in sweep.reductions if self.schedule.depth_of(r) == depth < r.item_depth
+                ]
                 for reduction in starting:
                     self._totals[reduction] = Total(self.builder, reduction.combiner.widened)
                 self._loop(depth, sweep, scope)
@@ -154,6 +157,9 @@ class Nest:
                     item = self._cast(total.item, total.combiner, reduction.combiner)
                     self._finish(reduction, item, scope)
                 self._compute(depth, work.terms, scope)
+        for reduction in work.reductions:
+            if reduction.item_depth == depth:
+                self._take_item(reduction, scope)
         for store in work.stores:
             if len(store.loops) == depth and store.term not in self._in_memory:
                 address = self._address(store.stream, store.position)
@@ -213,16 +219,13 @@ class Nest:
                 vector = 0 < depth == len(self.loops)
                 scope[term] = term.emit(self.builder, vector, *(scope[o] for o in term.operands))
 
-    def _take_items(self, work: Sweep, scope: Scope) -> None:
-        for term in work.saved:
-            store_item(self.builder, scope[term], self._address(term, {}), term.dtype)
-        for reduction in work.reductions:
-            item = scope[reduction.operands[0]]
-            if self.loops[-1] in reduction.reduced:
-                total = self._totals[reduction]
-                total.add(self._cast(item, reduction.combiner, total.combiner))
-            else:
-                self._finish(reduction, item, scope)
+    def _take_item(self, reduction: Reduction, scope: Scope) -> None:
+        item = scope[reduction.operands[0]]
+        if self.schedule.depth_of(reduction) < reduction.item_depth:
+            total = self._totals[reduction]
+            total.add(self._cast(item, reduction.combiner, total.combiner))
+        else:
+            self._finish(reduction, item, scope)
 
     def _finish(self, reduction: Reduction, item: Scalar, scope: Scope) -> None:
         store = self._in_memory.get(reduction)

@@ -38,7 +38,7 @@ class Schedule:
 
     def depth_of(self, reduction: Reduction) -> int:
         """Where the run of innermost loops that it reduces starts."""
-        depth = len(self.loops)
+        depth = reduction.item_depth
         while depth and self.loops[depth - 1] in reduction.reduced:
             depth -= 1
         return depth
@@ -75,9 +75,10 @@ class Schedule:
             ready[term] = max((ready[o] for o in term.operands), default=0) + ends_sweep
         inner = [store for store in self.stores if len(store.loops) > self.row_depth]
         inner = [store for store in inner if not self._is_total(store.term)]
-        roots = [r.operands[0] for r in self.reductions] + [store.term for store in inner]
+        reductions = [r for r in self.reductions if r.item_depth > self.row_depth]
+        roots = [r.operands[0] for r in reductions] + [store.term for store in inner]
         sweeps = [Sweep() for _ in range(max((ready[root] for root in roots), default=0) + 1)]
-        for reduction in self.reductions:
+        for reduction in reductions:
             sweeps[ready[reduction.operands[0]]].reductions.append(reduction)
         for store in inner:
             # A later sweep may still read the items that a write in place replaces.

@@ -68,6 +68,11 @@ class Reduction(Term):
     combiner: Combiner
     reduced: frozenset[int]
 
+    @property
+    def item_depth(self) -> int:
+        """How many loops are open where it takes its items."""
+        return len(self.loops) + len(self.reduced)
+
 
 @dataclass(eq=False)
 class Store:
