@@ -7,6 +7,7 @@ from llvmlite import ir
 
 from autograph_runtime import ops
 from autograph_runtime.backends.native import engine
+from autograph_runtime.backends.native.hoisting import HoistedChecks
 from autograph_runtime.backends.native.kernels import Landing
 from autograph_runtime.backends.native.lifetimes import carried_inputs, carried_params
 from autograph_runtime.backends.native.pacing import Cost
@@ -104,7 +105,7 @@ def _trip(
     return emitter.held(body.results[0]), following, cost
 
 
-def _repeat_if(
+def _choose(
     builder: ir.IRBuilder,
     test: ir.Value,
     again: tuple[Merge, Sequence[Held]],
@@ -119,9 +120,9 @@ def _while(emitter: "Emitter", node: Node, dying: Sequence[Value]) -> list[Held]
     builder = emitter.builder
     first = _enter_loop(emitter, node, dying)
     top, done = _merge(emitter, "while", node.outputs), _merge(emitter, "done", node.outputs)
-    _repeat_if(builder, emitter.held(node.inputs[0]), (top, first), (done, first))
+    _choose(builder, emitter.held(node.inputs[0]), (top, first), (done, first))
     go_on, following, _ = _trip(emitter, node, top.values(builder), trips=None, polls=True)
-    _repeat_if(builder, go_on, (top, following), (done, following))
+    _choose(builder, go_on, (top, following), (done, following))
     return done.values(builder)
 
 
@@ -142,14 +143,19 @@ class _For:
         has_trips, count = self._count()
         trips = known(count)
         is_short = trips is not None and 0 <= trips <= STRIP_TRIPS
-        in_strips = not is_short and _is_simple(self._node.blocks[0])
+        (body,) = self._node.blocks
+        is_simple = _is_simple(body)
+        checks = HoistedChecks(body, self._emitter.ranges) if is_simple else None
         top = _merge(self._emitter, "for", self._node.outputs, counters=1)
-        _repeat_if(builder, has_trips, (top, [i64(0), *self._first]), (self._done, self._first))
-        if in_strips:
-            self._strips(top, count)
+        _choose(builder, has_trips, (top, [i64(0), *self._first]), (self._done, self._first))
+        if checks or (is_simple and not is_short):
+            self._strips(top, count, checks)
         else:
             self._trips(top, count, self._done, trips if is_short else None, polls=True)
         return self._done.values(builder)
+
+    def _index(self, counter: ir.Value) -> ir.Value:
+        return add(self._builder, self._start, multiply(self._builder, counter, self._step))
 
     def _count(self) -> tuple[ir.Value, ir.Value]:
         """Whether there is a trip, and if so how many, as an unsigned number."""
@@ -177,17 +183,17 @@ class _For:
         """The loop from `top`, until its counter is `end`."""
         builder = self._builder
         counter, *carried = top.values(builder)
-        index = add(builder, self._start, multiply(builder, counter, self._step))
+        index = self._index(counter)
         go_on, following, cost = _trip(self._emitter, self._node, [index, *carried], trips, polls)
         counted = builder.add(counter, i64(1), flags=["nuw"])
         has_more = builder.icmp_unsigned("<", counted, end)
         if not known(go_on):
             has_more = builder.and_(go_on, has_more)
-        back_edge = _repeat_if(builder, has_more, (top, [counted, *following]), (done, following))
+        back_edge = _choose(builder, has_more, (top, [counted, *following]), (done, following))
         engine.tune_loop(back_edge, interleave=1)
         return cost
 
-    def _strips(self, top: Merge, count: ir.Value) -> None:
+    def _strips(self, top: Merge, count: ir.Value, checks: HoistedChecks | None) -> None:
         emitter, builder, node = self._emitter, self._builder, self._node
         counter, *carried = top.values(builder)
         left = builder.sub(count, counter)
@@ -195,8 +201,16 @@ class _For:
         length = builder.select(is_last, left, i64(STRIP_TRIPS))
         end = builder.add(counter, length, flags=["nuw"])
         strip = _merge(emitter, "strip", node.outputs, counters=1)
-        strip.jump(builder, [counter, *carried])
         between = _merge(emitter, "between", node.outputs)
+        first = [counter, *carried]
+        if checks:
+            passed = checks.emit(emitter, self._index(counter), self._index(add(builder, end, -1)))
+            unchecked = _merge(emitter, "unchecked", node.outputs, counters=1)
+            _choose(builder, passed, (unchecked, first), (strip, first))
+            with checks.assumed():
+                self._trips(unchecked, end, between, trips=None, polls=False)
+        else:
+            strip.jump(builder, first)
         cost = self._trips(strip, end, between, trips=None, polls=False)
         following = between.values(builder)
         # While polling, the carried values are the outputs so far, and an error releases them.
@@ -204,7 +218,7 @@ class _For:
         emitter.pacing.check(node, cost, length)
         for output in node.outputs:
             emitter.alive.pop(output, None)
-        _repeat_if(builder, is_last, (self._done, following), (top, [end, *following]))
+        _choose(builder, is_last, (self._done, following), (top, [end, *following]))
 
 
 def _is_simple(body: Block) -> bool:

@@ -17,7 +17,9 @@ from autograph_runtime.backends.native.kernels import Kernels
 from autograph_runtime.backends.native.lifetimes import Lifetimes, is_control, is_view
 from autograph_runtime.backends.native.memory import Memory
 from autograph_runtime.backends.native.pacing import KERNEL_COST, Pacing
+from autograph_runtime.backends.native.ranges import Ranges
 from autograph_runtime.backends.native.registry import Decline, Lowering, lowerings_of
+from autograph_runtime.backends.native.scopes import Scopes
 from autograph_runtime.backends.native.sites import SiteTable, refuse_wide_integer
 from autograph_runtime.backends.native.support import Support
 from autograph_runtime.backends.native.support.abi import Trait
@@ -37,13 +39,17 @@ class Emitter:
         signature = ir.FunctionType(POINTER, [POINTER, POINTER, I64])
         self._function = ir.Function(self.module, signature, ENTRY)
         self._function.attributes.add("nounwind")
+        slots = ir.IRBuilder(self._function.append_basic_block("slots"))
         self.prologue = ir.IRBuilder(self._function.append_basic_block("prologue"))
         """Appends to what runs once, before all else."""
+        slots.branch(self.prologue.block)
         self.builder = ir.IRBuilder(self._function.append_basic_block("start"))
         self._usually = self.module.add_metadata(["branch_weights", I32(2**20), I32(1)])
         self._abandon = self.builder.append_basic_block("abandon")
 
         self.lifetimes = Lifetimes(graph)
+        self.ranges = Ranges(graph)
+        self.scopes = Scopes(graph, self.builder)
         self.sites = SiteTable(self.lifetimes.has_native_form)
         self.support = Support(self.builder, self.prologue)
         self.constants = Constants(self.builder, self.sites)

@@ -1,5 +1,5 @@
-"""Lowerings of the ops that only move values around: indexing, views, lists and objects."""
+"""Lowerings of the ops that find and move values: indexing, views, lists and objects."""
 
-from autograph_runtime.backends.native.lowerings import indexing, lists, objects, shapes
+from autograph_runtime.backends.native.lowerings import counting, indexing, lists, objects, shapes
 
-__all__ = ["indexing", "lists", "objects", "shapes"]
+__all__ = ["counting", "indexing", "lists", "objects", "shapes"]

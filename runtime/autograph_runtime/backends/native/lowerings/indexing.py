@@ -7,9 +7,9 @@ from llvmlite import ir
 from autograph_runtime import ops
 from autograph_runtime.backends.native import scalars
 from autograph_runtime.backends.native.context import Context
+from autograph_runtime.backends.native.ranges import Range
 from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.values import (
-    FALSE,
     Array,
     add,
     advance,
@@ -27,18 +27,16 @@ _LARGEST = 2**63 - 1
 
 def checked_index(context: Context, value: Value, size: ir.Value) -> ir.Value:
     """An index in `range(size)`, counted from the end if the value is negative."""
-    builder = context.builder
+    builder, bounds = context.builder, context.emitter.ranges.of(value)
     index = _saturated(context, value)
-    if (fixed := known(index)) is not None:
-        index = add(builder, index, size if fixed < 0 else 0)
-    else:
+    if bounds.high < 0:
+        index = add(builder, index, size)
+    elif bounds.low < 0:
         is_negative = builder.icmp_signed("<", index, i64(0))
         index = builder.select(is_negative, builder.add(index, size), index)
-    place, limit = known(index), known(size)
-    if place is None or limit is None:
+    limit = known(size)
+    if limit is None or not bounds.within(Range(-limit, limit - 1)):
         context.require(builder.icmp_unsigned("<", index, size))
-    elif not 0 <= place < limit:
-        context.require(FALSE)
     return index
 
 
@@ -52,15 +50,21 @@ def _saturated(context: Context, value: Value) -> ir.Value:
 def _item_indices(context: Context, array: Array, indices: list[Value]) -> list[ir.Value]:
     if not is_native(array.dtype):
         raise Decline(f"native code does not compute with {array.dtype}")
-    pairs = zip(indices, array.shape, strict=True)
-    return [checked_index(context, index, size) for index, size in pairs]
+    in_bounds = context.emitter.ranges.in_bounds
+    return [
+        context.scalar(index)
+        if (index, context.node.inputs[0], axis) in in_bounds
+        else checked_index(context, index, array.shape[axis])
+        for axis, index in enumerate(indices)
+    ]
 
 
 @lowers(ops.load)
 def _load(context: Context, node: Node) -> None:
     array = context.array(node.inputs[0])
     indices = _item_indices(context, array, node.inputs[1:])
-    context.bind(node.output, array.load(context.builder, indices))
+    with context.emitter.scopes.accessing(node.inputs[0]):
+        context.bind(node.output, array.load(context.builder, indices))
 
 
 @lowers(ops.store)
@@ -69,7 +73,8 @@ def _store(context: Context, node: Node) -> None:
     indices = _item_indices(context, array, node.inputs[2:])
     context.require(array.writeable)
     item = scalars.stored_item(context, node.inputs[1], array.dtype)
-    array.store(context.builder, item, indices)
+    with context.emitter.scopes.accessing(node.inputs[0]):
+        array.store(context.builder, item, indices)
 
 
 @lowers(ops.view)

@@ -5,6 +5,7 @@ They are written in LLVM's own language and compiled once. Two shorthands keep t
 """
 
 import ctypes
+import enum
 import itertools
 import re
 import string
@@ -99,9 +100,14 @@ def _source() -> str:
 
 def _constants() -> dict[str, int]:
     constants = {name: value for name, value in vars(abi).items() if type(value) is int}
-    families = {"KIND": abi.OwnerKind, "FORM": abi.Form, "IS": abi.Trait, "BAD": abi.Misfit}
+    families: dict[str, type[enum.Enum]] = {
+        "KIND": abi.OwnerKind,
+        "FORM": abi.Form,
+        "IS": abi.Trait,
+        "BAD": abi.Misfit,
+    }
     for prefix, family in families.items():
-        constants |= {f"{prefix}_{member.name}": int(member) for member in family}  # type: ignore[attr-defined]
+        constants |= {f"{prefix}_{member.name}": member.value for member in family}
     return constants | {
         "OWNER_BYTES": abi.WORD * len(abi.OWNER),
         "MONOTONIC_CLOCK": time.CLOCK_MONOTONIC,
