@@ -6,7 +6,7 @@
         store(%y, %s, %i)                       for(0, %n, 1)
                                                   body(%i): store(%y, %s, %i)
 
-Only a node that is cheap and silent runs ahead on a guess, even from inside a branch. Any other runs
+Only a cheap and silent node runs ahead on a guess, even from inside a branch. Any other runs
 only if the loop makes a trip, and one that may raise only if no effect would have come before it.
 """
 

@@ -98,7 +98,7 @@ def _thread(
 def _outputs(
     simplifier: Simplifier, cond: Node, old: Node, results: Sequence[Sequence[Value]]
 ) -> list[Value]:
-    """Values for the old node's outputs, given theirs on each path. The cond gains those it must."""
+    """Values for the old outputs, given theirs on each path. The cond gains any it must."""
     outputs = []
     for output, one, other in zip(old.outputs, *results, strict=True):
         found = _without_cond(simplifier, cond, one, other) or _existing_output(cond, one, other)

@@ -96,7 +96,7 @@ def _load(simplifier: Simplifier, node: Node) -> Sequence[Value] | None:
 
 def _convert(simplifier: Simplifier, node: Node) -> Sequence[Value] | None:
     simpler = _converted(simplifier, simplifier.lookup(node.inputs)[0], node)
-    return simpler and [simpler]
+    return None if simpler is None else [simpler]
 
 
 def _converted(simplifier: Simplifier, operand: Value, node: Node) -> Value | None:

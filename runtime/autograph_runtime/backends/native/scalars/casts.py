@@ -17,7 +17,7 @@ from autograph_runtime.backends.native.scalars.terms import (
     truth,
 )
 from autograph_runtime.backends.native.symbols import F64, I32, I64
-from autograph_runtime.backends.native.values import register_type
+from autograph_runtime.backends.native.values import known, register_type
 
 
 def cast(item: Item, dtype: DType) -> Item:
@@ -35,6 +35,9 @@ def cast(item: Item, dtype: DType) -> Item:
         return cast(item.real, dtype)
     if isinstance(item, Real):
         return item.astype(kind) if dtype.kind == "f" else cast(_truncated(item, dtype), dtype)
+    if dtype == np.float64 and isinstance(item, Signed) and known(item.value) is not None:
+        # Formulas look for constant exponents.
+        return Real(builder, kind(float(item.value.constant)))
     if dtype.kind == "f":
         convert = builder.sitofp if isinstance(item, Signed) else builder.uitofp
     elif kind.width < item.element.width:

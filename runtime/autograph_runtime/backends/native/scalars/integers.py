@@ -18,6 +18,7 @@ from autograph_runtime.backends.native.scalars.terms import (
     truth,
 )
 from autograph_runtime.backends.native.symbols import I8
+from autograph_runtime.backends.native.values import known
 
 
 def _safe(divisor: Integer) -> Integer:
@@ -50,14 +51,8 @@ def remainder(x: Integer, y: Integer) -> Integer:
     return x & (y - 1) if _constant_log2(y) else divmod_(x, y)[1]
 
 
-def known(x: Integer) -> int | None:
-    """The value of a constant."""
-    number = x.value.constant if isinstance(x.value, ir.Constant) else None
-    return number if isinstance(number, int) else None
-
-
 def _constant_log2(x: Integer) -> int | None:
-    number = known(x) or 0
+    number = known(x.value) or 0
     return number.bit_length() - 1 if number > 0 and number.bit_count() == 1 else None
 
 
@@ -72,7 +67,7 @@ def right_shift(x: Integer, count: Integer) -> Integer:
 
 def power(base: Integer, exponent: Integer) -> Integer:
     """The exponent is not negative."""
-    count = known(exponent)
+    count = known(exponent.value)
     if count is None or count < 0:
         return type(base)(
             base.builder, call_helper("power", base.element, [base, exponent], _power)

@@ -32,7 +32,7 @@ from autograph_runtime.backends.native.scalars.terms import (
     term,
 )
 from autograph_runtime.backends.native.symbols import I64
-from autograph_runtime.backends.native.values import Scalar
+from autograph_runtime.backends.native.values import Scalar, known
 from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.types import COMPLEX, FLOAT, INT
 
@@ -126,7 +126,7 @@ def _compare_int_with_float(relation: Formula, x: Item, y: Item) -> tuple[Mask, 
 
 def _int_truediv(x: Signed, y: Signed) -> tuple[Real, Mask]:
     quotient = cast(x, FLOAT.dtype) / cast(y, FLOAT.dtype)
-    if abs(integers.known(y) or 0).bit_count() == 1:
+    if abs(known(y.value) or 0).bit_count() == 1:
         return quotient, y.equals(0)
     return quotient, y.equals(0) | _inexact_as_float(x) | _inexact_as_float(y)
 
@@ -141,7 +141,7 @@ def _int_lshift(x: Signed, count: Signed) -> tuple[Item, Mask, Mask]:
 
 
 def _int_power(base: Signed, exponent: Signed) -> tuple[Item, Mask]:
-    if integers.known(exponent) == 2:
+    if known(exponent.value) == 2:
         return base.checked("mul", base)
     result = Signed(base.builder, call_helper("checked power", I64, [base, exponent], _power))
     return result, result.equals(result.smallest) | (exponent < 0)

@@ -27,9 +27,10 @@ def dtype_of(x: Real) -> DType:
 def transcendental(name: str, *operands: Real, vector: bool) -> Real:
     """A function of `mathlib`. Scalar code takes the form with the shorter latency."""
     builder, dtype = operands[0].builder, dtype_of(operands[0])
-    inline = mathlib.supports(name, dtype) if vector else not mathlib.prefers_libm(name, dtype)
-    emit = mathlib.emit if inline else mathlib.emit_libm
-    return Real(builder, emit(builder, name, dtype, *(operand.value for operand in operands)))
+    values = [operand.value for operand in operands]
+    slower = mathlib.prefers_libm(name, dtype, *values) and not vector
+    emit = mathlib.emit if mathlib.supports(name, dtype) and not slower else mathlib.emit_libm
+    return Real(builder, emit(builder, name, dtype, *values))
 
 
 def call_c(name: str, x: Real, *others: Real | Integer) -> Real:

@@ -1,0 +1,102 @@
+"""Plain loop nests over arrays, and the views that line arrays up for them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+import numpy as np
+from llvmlite import ir
+
+from autograph_runtime.backends.native import scalars
+from autograph_runtime.backends.native.context import Context
+from autograph_runtime.backends.native.loops.arithmetic import all_of, choose, holds
+from autograph_runtime.backends.native.registry import Decline
+from autograph_runtime.backends.native.scalars.terms import DType
+from autograph_runtime.backends.native.values import Array, Index, Scalar, i64, is_native, known
+from autograph_runtime.graph.nodes import Value
+from autograph_runtime.graph.types import Order
+
+
+def native_array(context: Context, value: Value) -> Array:
+    array = context.array(value)
+    if not is_native(array.dtype):
+        raise Decline(f"native code does not compute with {array.dtype}")
+    return array
+
+
+def converts_silently(source: DType, target: DType) -> bool:
+    """NumPy warns when it drops an imaginary part."""
+    return is_native(source) and is_native(target) and (source.kind != "c" or target.kind in "bc")
+
+
+def is_closed(ufunc: np.ufunc, dtype: DType) -> bool:
+    """Whether native code has a loop of this ufunc from two items of `dtype` to one."""
+    code = dtype.char
+    return f"{code}{code}->{code}" in ufunc.types and scalars.supports_ufunc(ufunc, dtype)
+
+
+@contextmanager
+def each_index(
+    context: Context, shape: Sequence[Index], order: Order | None = None
+) -> Iterator[list[ir.Value]]:
+    """Loops over a shape, nested in `order`, by default C's."""
+    indices = [i64(0)] * len(shape)
+    with ExitStack() as loops:
+        for axis in order or range(len(shape)):
+            if known(shape[axis]) != 1:
+                indices[axis] = loops.enter_context(context.loop(shape[axis]))
+        yield indices
+
+
+def item_as(context: Context, array: Array, indices: Sequence[Index], dtype: DType) -> Scalar:
+    if not converts_silently(array.dtype, dtype):
+        raise Decline(f"native code does not convert {array.dtype} to {dtype}")
+    return scalars.cast(context.builder, array.load(context.builder, indices), array.dtype, dtype)
+
+
+def copy_items(context: Context, source: Array, target: Array, order: Order | None = None) -> None:
+    """Both have the same shape, and they do not overlap."""
+    with each_index(context, target.shape, order) as indices:
+        target.store(context.builder, item_as(context, source, indices, target.dtype), indices)
+
+
+def axes_of(array: Array, axes: Sequence[int]) -> Array:
+    """The view along these axes, at index 0 of the others."""
+    shape, strides = ([each[axis] for axis in axes] for each in (array.shape, array.strides))
+    return replace(array, shape=tuple(shape), strides=tuple(strides))
+
+
+def subarray(builder: ir.IRBuilder, array: Array, indices: Sequence[Index]) -> Array:
+    """`array[*indices]`, unchecked."""
+    rest = axes_of(array, range(len(indices), len(array.shape)))
+    return replace(rest, data=array.address(builder, indices))
+
+
+def same_sizes(builder: ir.IRBuilder, first: Sequence[Index], second: Sequence[Index]) -> ir.Value:
+    return all_of(builder, (holds(builder, a, "==", b) for a, b in zip(first, second, strict=True)))
+
+
+def broadcast_shape(builder: ir.IRBuilder, shapes: Sequence[Sequence[Index]]) -> list[ir.Value]:
+    """The shape that these give if they broadcast, which `stretched` then checks."""
+    result = [i64(1)] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            result[axis] = choose(
+                builder, holds(builder, result[axis], "==", 1), size, result[axis]
+            )
+    return result
+
+
+def stretched(context: Context, array: Array, shape: Sequence[ir.Value]) -> Array:
+    """`np.broadcast_to(array, shape)`. Where that fails, the node's kernel takes over."""
+    builder = context.builder
+    added = len(shape) - len(array.shape)
+    if added < 0:
+        raise Decline("an operand has more axes than the result")
+    strides = [i64(0)] * added
+    for size, stride, wanted in zip(array.shape, array.strides, shape[added:], strict=True):
+        fits = holds(builder, size, "==", wanted)
+        if known(size) != 1 and not known(fits):
+            context.fall_back_unless(builder.or_(fits, holds(builder, size, "==", 1)))
+        strides.append(i64(0) if known(size) == 1 else choose(builder, fits, stride, 0))
+    return replace(array, shape=tuple(shape), strides=tuple(strides))

@@ -1,0 +1,87 @@
+"""Explicit vectors of floats, for the products that LLVM would not vectorise well by itself."""
+
+from collections.abc import Sequence
+
+from llvmlite import ir
+
+from autograph_runtime.backends.native.formula import Real
+from autograph_runtime.backends.native.scalars.terms import DType
+from autograph_runtime.backends.native.symbols import I1, I32, POINTER, VOID, declare_function
+from autograph_runtime.backends.native.values import register_type
+
+
+class Vectors:
+    """Emits operations on `count` lanes of one dtype. A mask, where given, picks the lanes."""
+
+    def __init__(self, builder: ir.IRBuilder, dtype: DType, count: int) -> None:
+        self.builder, self.dtype, self.count = builder, dtype, count
+        self.type = ir.VectorType(register_type(dtype), count)
+        self.zero = Real(builder, self.type(None))
+
+    def pack(self, items: Sequence[ir.Value]) -> Real:
+        vector = self.type(ir.Undefined)
+        for lane, item in enumerate(items):
+            vector = self.builder.insert_element(vector, item, I32(lane))
+        return Real(self.builder, vector)
+
+    def spread(self, item: ir.Value) -> Real:
+        return Real(self.builder, self._spread(item))
+
+    def lane(self, vector: Real, lane: int) -> ir.Value:
+        return self.builder.extract_element(vector.value, I32(lane))
+
+    def first(self, count: ir.Value) -> ir.Value:
+        """The mask of the first `count` lanes. It is an i64, and not beyond an i32's range."""
+        lanes = ir.VectorType(I32, self.count)(list(range(self.count)))
+        return self.builder.icmp_signed("<", lanes, self._spread(self.builder.trunc(count, I32)))
+
+    def load(self, address: ir.Value, mask: ir.Value | None = None) -> Real:
+        """Lanes that are masked off are 0, and their memory is not touched."""
+        if mask is None:
+            vector = self.builder.load(address, typ=self.type, align=self.dtype.alignment)
+        else:
+            operands = [address, I32(self.dtype.alignment), mask, self.zero.value]
+            vector = self._masked(
+                "load", self.type, [POINTER, I32, self._mask, self.type], operands
+            )
+        return Real(self.builder, vector)
+
+    def store(self, vector: Real, address: ir.Value, mask: ir.Value | None = None) -> None:
+        if mask is None:
+            self.builder.store(vector.value, address, align=self.dtype.alignment)
+        else:
+            operands = [vector.value, address, I32(self.dtype.alignment), mask]
+            self._masked("store", VOID, [self.type, POINTER, I32, self._mask], operands)
+
+    def totals(self, vectors: Sequence[Real]) -> Real:
+        """Lane `i` is the sum of all lanes of vector `i`. Both counts are powers of two."""
+        level = list(vectors)
+        for _ in range(self.count.bit_length() - 1):
+            pairs = zip(level[::2], level[1::2] or level, strict=True)
+            level = [self._every_other(*pair, 0) + self._every_other(*pair, 1) for pair in pairs]
+        return level[0]
+
+    @property
+    def _mask(self) -> ir.Type:
+        return ir.VectorType(I1, self.count)
+
+    def _every_other(self, first: Real, second: Real, start: int) -> Real:
+        lanes = ir.VectorType(I32, self.count)(list(range(start, 2 * self.count, 2)))
+        return Real(self.builder, self.builder.shuffle_vector(first.value, second.value, lanes))
+
+    def _spread(self, item: ir.Value) -> ir.Value:
+        empty = ir.VectorType(item.type, self.count)(ir.Undefined)
+        single = self.builder.insert_element(empty, item, I32(0))
+        return self.builder.shuffle_vector(single, empty, ir.VectorType(I32, self.count)(None))
+
+    def _masked(
+        self, name: str, result: ir.Type, parameters: list[ir.Type], operands: list[ir.Value]
+    ) -> ir.Value:
+        symbol = f"llvm.masked.{name}.v{self.count}f{8 * self.dtype.itemsize}.p0"
+        function = declare_function(self.builder.module, symbol, result, parameters)
+        return self.builder.call(function, operands)
+
+
+def multiply_add(x: Real, y: Real, addend: Real) -> Real:
+    """One instruction where the CPU has it."""
+    return x.intrinsic("fmuladd", y, addend)
