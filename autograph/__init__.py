@@ -1,0 +1,47 @@
+"""tf.function for plain NumPy: trace a Python function into a graph, and run it natively."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from autograph.concrete import ConcreteFunction
+from autograph.decorator import Function, function, run_functions_eagerly
+from autograph.specs import ArraySpec
+from autograph.wrappers import py_function
+from autograph_runtime.errors import AutographError, ConversionError, StagingError
+
+if TYPE_CHECKING:
+    from autograph.convert import to_code
+    from autograph.operators import do_not_convert, to_graph
+
+__all__ = [
+    "ArraySpec",
+    "AutographError",
+    "ConcreteFunction",
+    "ConversionError",
+    "Function",
+    "StagingError",
+    "do_not_convert",
+    "function",
+    "py_function",
+    "run_functions_eagerly",
+    "to_code",
+    "to_graph",
+]
+
+# These load on first use, to keep `import autograph` quick.
+_LAZY = {
+    "do_not_convert": "autograph.operators",
+    "to_code": "autograph.convert",
+    "to_graph": "autograph.operators",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'autograph' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(_LAZY[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

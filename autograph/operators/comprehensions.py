@@ -31,7 +31,8 @@ def for_clause(iterable: Any, expand: Expansion, emit: Emit) -> None:
     if isinstance(emit, _Step):
         emit.inner = _generate(iter(iterable), expand)
     else:
-        for_stmt(iterable, lambda item: expand(item, emit))
+        # A stager's `emit` says when the consumer of a generator expression has had enough.
+        for_stmt(iterable, lambda item: expand(item, emit), getattr(emit, "until", None))
 
 
 class _Step:
@@ -68,11 +69,16 @@ def unpack(value: Any, pattern: Pattern) -> Any:
     """Nested tuples in the form of the pattern, with a list for its starred name."""
     if current.stager is not None:
         return current.stager.unpack(value, pattern)
-    parts = _starred_parts(value, pattern) if "*" in pattern else _exact_parts(value, len(pattern))
+    parts = split(value, pattern)
     for index, form in enumerate(pattern):
         if isinstance(form, tuple):
             parts[index] = unpack(parts[index], form)
     return tuple(parts)
+
+
+def split(value: Any, pattern: Pattern) -> list[Any]:
+    """One level of unpacking."""
+    return _starred_parts(value, pattern) if "*" in pattern else _exact_parts(value, len(pattern))
 
 
 def _iterator(value: Any) -> Iterator[Any]:

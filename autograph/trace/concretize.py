@@ -45,7 +45,8 @@ def concrete(value: Any, what: str) -> Any:
 def concrete_if_possible(value: Any) -> Any:
     """Like `concrete`, but leaves staged what comes from data or from a long loop."""
     return map_leaves(
-        lambda item: _evaluate(item, insist=False) if isinstance(item, Staged | Choice) else item, value
+        lambda item: _evaluate(item, insist=False) if isinstance(item, Staged | Choice) else item,
+        value,
     )
 
 
@@ -68,6 +69,8 @@ def _evaluate(item: Staged | Choice, insist: bool) -> Any:
     state, origins = trace(), _origins(value)
     if origins.data is not None:
         return item
+    if not insist and any(loop.trips is None for loop in origins.loops) and origins.pins:
+        return item  # Pinning would cost a trace for every size.
     if not insist and any((loop.trips or 0) > _TRIPS_WORTH_UNROLLING for loop in origins.loops):
         return item
     pins = origins.pins - state.decisions.pinned
@@ -114,8 +117,10 @@ def _origins(value: Value) -> _Origins:
         if node is None or changed or node.effects.io or node.op in (ops.try_, ops.undefined):
             origins.data = value
         elif isinstance(value.type, ListType):
-            origins.loops += [loop for loop in state.loops.values() if loop.trips is not None]
-            origins.data = None if origins.loops else value
+            growing = state.list_loops.get(value, [])
+            origins.loops += growing
+            origins.data = None if growing else value
+            pending += [(bound, True) for loop in growing for bound in loop.bounds]
         else:
             origins.nodes.append(node)
             place = node.outputs.index(value)
@@ -142,6 +147,8 @@ def _run(target: Value) -> Any:
             pending += missing
         elif pending.pop() not in known:
             result = node.op.kernel(node)(*(known[operand] for operand in node.inputs))
-            known.update(zip(node.outputs, result if len(node.outputs) > 1 else [result], strict=True))
+            known.update(
+                zip(node.outputs, result if len(node.outputs) > 1 else [result], strict=True)
+            )
     trace().evaluated.update(value for value, item in known.items() if isinstance(item, np.ndarray))
     return known[target]

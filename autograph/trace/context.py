@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from autograph.convert import code_role
+from autograph.operators.stager import current
 from autograph.trace.decisions import Decisions, Site
 from autograph.trace.guards import Guards
 from autograph.trace.history import History
@@ -34,6 +35,8 @@ class StagedLoop:
     position: Position
     bounds: list[Value]
     trips: int | None
+    start: int
+    """When it began, by the clock of the journal."""
 
 
 @dataclass
@@ -61,7 +64,12 @@ class Trace:
     """Values that would be constants, or have a known shape, if their path were pinned."""
     loops: dict[Value, StagedLoop] = field(default_factory=dict)
     """The loop of each index, carried value and loop output."""
-    loop_depth: int = 0
+    open_loops: list[StagedLoop] = field(default_factory=list)
+    list_loops: dict[Value, list[StagedLoop]] = field(default_factory=dict)
+    """The loops in which each list grows."""
+    relied_on_nonempty: bool = False
+    tables: dict[int, Any] = field(default_factory=dict)
+    """For outside lists of numbers, the arrays that stand for them."""
     staged_a_loop: bool = False
     carried_hints: dict[Site, dict[Hashable, Any]] = field(default_factory=dict)
     changeable: set[Value] = field(default_factory=set)
@@ -69,12 +77,13 @@ class Trace:
     evaluated: set[Value] = field(default_factory=set)
     """Arrays whose first items were used as constants."""
 
-    volatile: set[int] = field(default_factory=set)
+    volatile: dict[Hashable, Any] = field(default_factory=dict)
     """Outside objects that a host call may have changed."""
     user_code_ran: bool = False
     """A host call may have run the user's code, which could change any outside object."""
     final_checks: list[Callable[[], None]] = field(default_factory=list)
-    observed: dict[int, Any] = field(default_factory=dict)
+    observed: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    """Each outside function that was called, with its observed form."""
     notes: dict[tuple[str, int], dict[str, None]] = field(default_factory=dict)
     """For each line, what became of its control flow."""
 
@@ -117,6 +126,12 @@ def site() -> Site:
     instruction = found and (id(found[0].f_code), found[0].f_lasti)
     # A hash keeps sites small however deep the calls go. A collision only widens a decision.
     return hash((trace().calls[-1].site, instruction))
+
+
+def invoke(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Trace any call. Python's semantics are recursive; this is how lower layers recur."""
+    assert current.stager is not None
+    return current.stager.call(callee, args, kwargs)
 
 
 def note(remark: str) -> None:

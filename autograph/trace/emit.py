@@ -45,7 +45,9 @@ def emit(op: Op, /, *operands: Any, **attrs: Any) -> Any:
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def emit_node(op: Op, inputs: Sequence[Value], blocks: Sequence[Block] = (), /, **attrs: Any) -> Node:
+def emit_node(
+    op: Op, inputs: Sequence[Value], blocks: Sequence[Block] = (), /, **attrs: Any
+) -> Node:
     state = trace()
     state.node_count += 1
     if state.node_count > MAX_NODES:
@@ -87,9 +89,11 @@ def may_change(values: Iterable[Value]) -> None:
     state, pending = trace(), list(values)
     while pending:
         value = pending.pop()
-        if value in state.changeable or (isinstance(value.type, TensorType) and not value.type.is_array):
+        if value in state.changeable or (
+            isinstance(value.type, TensorType) and not value.type.is_array
+        ):
             continue
-        if value in state.evaluated and state.loop_depth:
+        if value in state.evaluated and state.open_loops:
             refuse(
                 "this changes an array whose items Python has needed earlier in the loop.",
                 "Keep those values in a Python list or tuple.",

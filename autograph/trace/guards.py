@@ -45,6 +45,9 @@ class Guards:
     namespace: dict[str, Any] = field(default_factory=dict)
     objects: dict[int, tuple[Any, Source]] = field(default_factory=dict)
     """The mutable outside objects that the trace has met."""
+    classes: set[type] = field(default_factory=set)
+    """Those that existed before the call."""
+    object_inputs: dict[int, Value] = field(default_factory=dict)
     distinct: set[int] = field(default_factory=set)
     """Those whose identity matters, since they are written or compared."""
     _names: dict[int, str] = field(default_factory=dict)

@@ -14,6 +14,7 @@ class History:
     def __init__(self) -> None:
         self._values: dict[str, set[str]] = {}
         self._shapes: dict[tuple[str, int], Shape] = {}
+        self.signature_paths: set[str] = set()
         self.errors_raise = False
         """The current call is under an `np.errstate` in which any arithmetic may raise."""
 
@@ -23,7 +24,7 @@ class History:
         limit = _STRINGS_BEFORE_GENERAL if isinstance(value, str) else 1
         if len(seen) <= limit:
             seen.add(repr(value))
-        return len(seen) > limit
+        return len(seen) > limit or path in self.signature_paths
 
     def general_shape(self, path: str, shape: Shape) -> Shape:
         """Record a shape, and return it with None for each size that has changed."""
@@ -31,3 +32,9 @@ class History:
         general = tuple(a if a == b else None for a, b in zip(earlier, shape, strict=True))
         self._shapes[path, len(shape)] = general
         return general
+
+    def declare(self, path: str, shape: Shape, *, fixed: bool = False) -> None:
+        """Make unknown sizes general at once. If `fixed`, an input signature demands the rest."""
+        self._shapes[path, len(shape)] = shape
+        if fixed:
+            self.signature_paths.add(path)

@@ -6,11 +6,13 @@ code that the tracer does not see, each way of looking at it fails loudly.
 
 import enum
 import types
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
+from autograph.specs import ArraySpec
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import Kind, ObjectType, TensorType, Type
 
@@ -21,6 +23,10 @@ class Leaked(Exception):
 
 class Symbolic:
     __slots__ = ()
+
+    def recipe(self) -> tuple[Any, ...] | None:
+        """A function and its arguments, with which a run can make the real thing."""
+        return None
 
     def _leak(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise Leaked
@@ -59,7 +65,7 @@ class Choice(Symbolic):
 
     __slots__ = ("options", "tag")
 
-    def __init__(self, tag: Value, options: Sequence[Any]) -> None:
+    def __init__(self, tag: Value, options: Mapping[int, Any]) -> None:
         self.tag = tag
         self.options = options
 
@@ -73,6 +79,46 @@ class Lost(Symbolic):
         self.what = what
 
 
+@dataclass(eq=False, repr=False)
+class StagedList(Symbolic):
+    """A list whose length is known only at run time: a graph list for each slot of its items."""
+
+    element: Any
+    """The `Form` of its items, or None while it has never had any."""
+    template: Any
+    """How a run makes an item from one row of the columns."""
+    columns: list[Value]
+
+
+@dataclass(eq=False, repr=False)
+class StagedRange(Symbolic):
+    start: Any
+    stop: Any
+    step: Any
+
+    def recipe(self) -> tuple[Any, ...]:
+        return range, self.start, self.stop, self.step
+
+
+@dataclass(eq=False, repr=False)
+class BoundMethod(Symbolic):
+    """A method that is not written in Python, or belongs to an opaque object."""
+
+    holder: Any
+    name: str
+
+    def recipe(self) -> tuple[Any, ...]:
+        return getattr, self.holder, self.name
+
+
+class LocalIterator(Symbolic):
+    """An iterator that the traced code made. It cannot leave the block that it was born in."""
+
+    time: int
+    cls: type
+    """The class of the real thing."""
+
+
 class Absence(enum.Enum):
     UNBOUND = "unbound"
 
@@ -82,7 +128,7 @@ UNBOUND = Absence.UNBOUND
 
 _ATOMS = (
     *(type(None), bool, int, float, complex, str, bytes, range, np.finfo, np.iinfo),
-    *(types.EllipsisType, types.NotImplementedType),
+    *(ArraySpec, types.EllipsisType, types.NotImplementedType),
 )
 
 

@@ -1,0 +1,103 @@
+"""Turns a function that the traced code defined back into the one that the user wrote."""
+
+import dis
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from autograph.trace import outside
+from autograph.trace.context import position, refuse, trace
+from autograph.trace.journal import Cell
+from autograph.trace.values import UNBOUND
+
+
+def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from codes_in(constant)
+
+
+def names_stored(code: types.CodeType, *opnames: str) -> set[str]:
+    return {
+        instruction.argval
+        for nested in codes_in(code)
+        for instruction in dis.get_instructions(nested)
+        if instruction.opname in opnames
+    }
+
+
+def outside_cell(function: types.FunctionType, name: str) -> types.CellType:
+    index = function.__code__.co_freevars.index(name)
+    source = outside.source_of(function)
+    assert source is not None and function.__closure__ is not None
+    cell: types.CellType = function.__closure__[index]
+    if source.variable in trace().guards.namespace:
+        outside.register_fixed(cell, name)
+    else:
+        outside.register(cell, outside.part(source, f".__closure__[{index}]"))
+    return cell
+
+
+def as_written(local: types.FunctionType) -> tuple[types.CodeType, dict[str, Any]]:
+    """The original code of a local function, and what each of its free names holds.
+
+    A name of an enclosing outside function gives that function's cell.
+    """
+    code, owner = _original_code(local)
+    cells = dict(zip(local.__code__.co_freevars, local.__closure__ or (), strict=True))
+    rebound = names_stored(code, "STORE_DEREF", "DELETE_DEREF") & cells.keys()
+    if rebound:
+        refuse(
+            f"`{local.__name__}` leaves the traced code, but assigns to `{min(rebound)}` in it.",
+            "Keep that value in a list or an object instead of a nonlocal variable.",
+        )
+    free = {
+        name: _held(cells[name], name, local) if name in cells else outside_cell(owner, name)
+        for name in code.co_freevars
+    }
+    return code, free
+
+
+def _original_code(local: types.FunctionType) -> tuple[types.CodeType, types.FunctionType]:
+    def identity(code: types.CodeType) -> tuple[Any, ...]:
+        return code.co_name, code.co_firstlineno, code.co_varnames[: code.co_argcount]
+
+    found = [
+        (code, owner)
+        for owner, observed in trace().observed.values()
+        if any(code is local.__code__ for code in codes_in(observed.__code__))
+        for code in codes_in(owner.__code__)
+        if identity(code) == identity(local.__code__)
+    ]
+    if len(found) != 1:
+        refuse(
+            f"`{local.__name__}` leaves the traced code, and cannot be told from its neighbours.",
+            "Define it with `def`, on a line of its own, outside the decorated function.",
+        )
+    return found[0]
+
+
+def _held(cell: types.CellType, name: str, local: types.FunctionType) -> Any:
+    variable = Cell(cell, name, None, 0)
+    value, where = variable.get(), position()
+
+    def check() -> None:
+        if variable.get() is not value and variable.get() is not UNBOUND:
+            refuse(
+                f"`{local.__name__}` leaves the traced code, and `{name}` changes afterwards.",
+                f"Pass `{name}` to it as an argument or a default.",
+                where,
+            )
+
+    trace().final_checks.append(check)
+    return value
+
+
+def make_function(
+    code: types.CodeType, module: Any, free: tuple[Any, ...], defaults: Any, keyword_defaults: Any
+) -> types.FunctionType:
+    cells = (item if type(item) is types.CellType else types.CellType(item) for item in free)
+    function = types.FunctionType(code, module.globals, None, defaults, tuple(cells))
+    function.__kwdefaults__ = keyword_defaults
+    return function

@@ -1,0 +1,113 @@
+"""A graph made ready to run, on the back end that suits each call."""
+
+import importlib
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy._core import umath
+
+from autograph_runtime.graph.graph import Graph
+from autograph_runtime.graph.types import OBJECT, Type, covers, type_of
+
+BACKENDS = ("native", "numpy", "xla")
+Run = Callable[..., Any]
+
+error_settings: Callable[[], object] = umath._extobj_contextvar.get  # type: ignore[attr-defined]
+"""A token that changes with `np.errstate`. It takes a fraction of the time of `np.geterr`."""
+
+
+def errors_raise() -> bool:
+    """Whether the caller's `np.errstate` asks for more than warnings."""
+    return not set(np.geterr().values()) <= {"ignore", "warn"}
+
+
+def accepts(type_: Type, value: Any) -> bool:
+    return type_ == OBJECT or covers(type_, type_of(value))
+
+
+class Executable:
+    """Called with the graph's inputs, it gives the tuple of outputs.
+
+    It gives `NotImplemented`, having done nothing, if the inputs are not of the graph's types.
+    A caller in a hurry may try `run` while `error_settings()` is `quiet_settings`, and needs the
+    full call only if that gives None.
+    """
+
+    def __init__(self, graph: Graph, backend: str) -> None:
+        self.graph, self.backend = graph, backend
+        self.run: Run = lambda *inputs: None
+        self.quiet_settings: object = None
+        self._variants: dict[tuple[str, bool], Run] = {}
+        self._lock = threading.RLock()
+
+    @cached_property
+    def optimized_graph(self) -> Graph:
+        return self._optimized(self.graph, self.backend)
+
+    @staticmethod
+    def _optimized(graph: Graph, backend: str) -> Graph:
+        from autograph_runtime.passes import optimize
+
+        optimized = optimize(graph)
+        if backend != "native":
+            return optimized
+        from autograph_runtime.passes.fuse import fuse
+
+        return fuse(optimized)
+
+    @cached_property
+    def _raises_inside(self) -> bool:
+        return any(mode == "raise" for node in self.graph.walk() for _, mode in node.errstate)
+
+    @cached_property
+    def _written(self) -> set[int]:
+        from autograph_runtime.graph.aliasing import written_inputs
+
+        return written_inputs(self.graph)
+
+    def __call__(self, *inputs: Any) -> Any:
+        params = self.graph.body.params
+        if not all(accepts(param.type, value) for param, value in zip(params, inputs, strict=True)):
+            return NotImplemented
+        if self._raises_inside or errors_raise():
+            return self._variant("unoptimized", disjoint=False)(*inputs)
+        disjoint = self.graph.disjoint_inputs and not self._overlap(inputs)
+        run = self._variant(self.backend, disjoint)
+        if self.backend == "native" and disjoint == self.graph.disjoint_inputs:
+            self.run, self.quiet_settings = run, error_settings()
+        outputs = run(*inputs)
+        # Native code declines what only NumPy can hold: unaligned arrays and very large ints.
+        return self._variant("numpy", disjoint=False)(*inputs) if outputs is None else outputs
+
+    def _overlap(self, inputs: Sequence[Any]) -> bool:
+        arrays = {place: value for place, value in enumerate(inputs) if type(value) is np.ndarray}
+        for place in self._written & arrays.keys():
+            written = arrays[place]
+            if getattr(type_of(written), "order", None) is None:
+                return True
+            others = (array for index, array in arrays.items() if index != place)
+            if any(np.may_share_memory(written, other) for other in others):
+                return True
+        return False
+
+    def _variant(self, backend: str, disjoint: bool) -> Run:
+        with self._lock:
+            if (backend, disjoint) not in self._variants:
+                self._variants[backend, disjoint] = self._compile(backend, disjoint)
+            return self._variants[backend, disjoint]
+
+    def _compile(self, backend: str, disjoint: bool) -> Run:
+        if backend == "unoptimized":
+            graph, backend = self.graph, "numpy"
+        elif (backend, disjoint) == (self.backend, self.graph.disjoint_inputs):
+            graph = self.optimized_graph
+        else:
+            graph = self._optimized(replace(self.graph, disjoint_inputs=disjoint), backend)
+        run: Run = importlib.import_module(f"autograph_runtime.backends.{backend}").compile_graph(
+            graph
+        )
+        return run
