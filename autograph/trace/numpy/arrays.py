@@ -1,11 +1,13 @@
 """Turns arguments into staged arrays, and one dtype into another."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from autograph.trace.context import trace
 from autograph.trace.emit import emit, natively, type_in_trace
 from autograph.trace.numpy.registry import Decline, decline_unless
 from autograph.trace.values import Staged, Symbolic, is_array, is_number, is_tensor
@@ -159,3 +161,15 @@ def counting(stop: Any, start: Any = 0) -> Staged:
 
 def ufunc(function: np.ufunc, *operands: Any) -> Any:
     return emit(ops.elementwise(function), *operands)
+
+
+@contextmanager
+def ignoring(*errors: str) -> Iterator[None]:
+    """For the steps in which NumPy's own function mutes these floating-point errors."""
+    builder = trace().builder
+    outer = builder.errstate
+    builder.errstate = tuple((dict(outer) | dict.fromkeys(errors, "ignore")).items())
+    try:
+        yield
+    finally:
+        builder.errstate = outer

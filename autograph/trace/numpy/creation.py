@@ -28,6 +28,7 @@ from autograph.trace.numpy.sizes import (
     as_size,
     as_sizes,
     is_constant,
+    larger,
     minus,
     never_negative,
     shape_of,
@@ -35,7 +36,9 @@ from autograph.trace.numpy.sizes import (
 )
 from autograph.trace.values import Staged, is_array
 from autograph_runtime import ops
-from autograph_runtime.graph.types import Order, TensorType, c_order
+from autograph_runtime.graph.types import FLOAT, INT, Order, TensorType, c_order, scalar_type
+
+_REAL_ENDS = (INT, FLOAT, scalar_type(np.int64), scalar_type(np.float64))
 
 
 def _named_order(order: Any, ndim: int) -> Order:
@@ -134,6 +137,21 @@ def _arange(*bounds: Any, dtype: Any = None) -> Any:
     # NumPy steps in the dtype itself, which is exact only while the items are.
     decline_unless(dtype == np.int64 or (dtype == np.float64 and len(sizes) == 1))
     return cast(emit(ops.arange, start, stop, step), dtype)
+
+
+@rule(np.linspace)
+def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    decline_unless(all(tensor_of(end) in _REAL_ENDS for end in (start, stop)))
+    count, closed = _checked_size(num), as_flag(endpoint)
+    first, last = cast(start, float), cast(stop, float)
+    span = ufunc(np.subtract, last, first)
+    gaps = larger(minus(count, int(closed)), 1)
+    step, places = ufunc(np.divide, span, gaps), counting(count)
+    # A step that underflows to zero is applied in two parts.
+    in_parts = ufunc(np.multiply, ufunc(np.divide, places, gaps), span)
+    offsets = emit(ops.where, ufunc(np.equal, step, 0), in_parts, ufunc(np.multiply, places, step))
+    points = ufunc(np.add, offsets, first)
+    return emit(ops.where, ufunc(np.equal, places, gaps), last, points) if closed else points
 
 
 def _checked_size(size: Any) -> Any:

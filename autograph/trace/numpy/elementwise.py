@@ -1,13 +1,11 @@
 """Calls of ufuncs, and the functions that work item by item."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from autograph.trace.concretize import concrete
-from autograph.trace.context import trace
 from autograph.trace.emit import emit
 from autograph.trace.numpy.arrays import (
     NUMERIC,
@@ -15,6 +13,7 @@ from autograph.trace.numpy.arrays import (
     as_operand,
     as_strong,
     cast,
+    ignoring,
     is_numeric,
     tensor_of,
     ufunc,
@@ -173,7 +172,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any
     decline_unless(tensor_of(second).dtype.kind in "fc" or is_number(second))
     if tensor_of(second).dtype.kind in "bi":
         second = emit(ops.convert, second, type=FLOAT)
-    with _ignoring_invalid():
+    with ignoring("invalid"):
         tolerance = ufunc(np.add, atol, ufunc(np.multiply, rtol, ufunc(np.absolute, second)))
         if is_number(second):
             tolerance = emit(ops.convert, tolerance, type=FLOAT)
@@ -181,14 +180,3 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any
     near = ufunc(np.less_equal, distance, tolerance)
     near = ufunc(np.bitwise_and, near, ufunc(np.isfinite, second))
     return ufunc(np.bitwise_or, near, ufunc(np.equal, first, second))
-
-
-@contextmanager
-def _ignoring_invalid() -> Iterator[None]:
-    builder = trace().builder
-    outer = builder.errstate
-    builder.errstate = tuple({**dict(outer), "invalid": "ignore"}.items())
-    try:
-        yield
-    finally:
-        builder.errstate = outer

@@ -1,6 +1,7 @@
 """Functions that build a new array from the items of others."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,25 +16,34 @@ from autograph.trace.numpy.arrays import (
     element_of,
     in_line,
     is_staged_list,
+    reshaped,
     tensor_of,
     with_axes,
 )
 from autograph.trace.numpy.creation import new_like
-from autograph.trace.numpy.indexing import along, put
+from autograph.trace.numpy.indexing import along, pick, put
 from autograph.trace.numpy.registry import decline_unless, rule
 from autograph.trace.numpy.shapes import atleast_1d, atleast_2d, diagonal, expand_dims
 from autograph.trace.numpy.sizes import (
+    as_axes,
     as_axis,
     as_size,
+    as_sizes,
     is_constant,
     is_integer,
     larger,
     minus,
+    never_negative,
+    plus,
     python_op,
+    require,
+    shape_of,
     size_of,
+    times,
 )
-from autograph.trace.values import Staged, is_array
+from autograph.trace.values import Staged, is_array, is_number
 from autograph_runtime import ops
+from autograph_runtime.graph.template import leaves
 
 
 def _arrays(items: Any) -> list[Staged]:
@@ -100,9 +110,17 @@ def _append(arr: Any, values: Any, axis: Any = None) -> Any:
 @rule(np.roll)
 def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     array = with_axes(a)
-    axis = as_axis(0 if axis is None and array.tensor.ndim == 1 else axis, array.tensor.ndim)
+    axes = as_axes(axis, array.tensor.ndim)
+    shifts = as_sizes(shift)
+    decline_unless(axes and len(shifts) == len(axes) and (axis is not None or len(axes) == 1))
+    for each, distance in zip(axes, shifts, strict=True):
+        array = _rolled(array, distance, each)
+    return array
+
+
+def _rolled(array: Staged, shift: Any, axis: int) -> Any:
     size = size_of(array, axis)
-    moved = python_op(operator.mod, as_size(shift), larger(size, 1))
+    moved = python_op(operator.mod, shift, larger(size, 1))
     kept = minus(size, moved)
     result = new_like(None, array)
     before = [slice(None)] * axis
@@ -133,3 +151,90 @@ def _diag(v: Any) -> Any:
     matrix = new_like(0, array, order="C", shape=(size, size))
     put(matrix, (counting(size),) * 2, array)
     return matrix
+
+
+@rule(np.take_along_axis)
+def _take_along_axis(arr: Any, indices: Any, axis: Any) -> Any:
+    decline_unless(is_array(arr) and is_array(indices) and indices.tensor.dtype.kind in "iu")
+    ndim = with_axes(arr).tensor.ndim
+    decline_unless(indices.tensor.ndim == ndim)
+    axis = as_axis(axis, ndim)
+    key = (
+        indices if place == axis else _along_axis(counting(size_of(arr, place)), place, ndim)
+        for place in range(ndim)
+    )
+    return pick(arr, tuple(key))
+
+
+def _along_axis(vector: Staged, axis: int, ndim: int) -> Any:
+    return pick(vector, tuple(slice(None) if place == axis else None for place in range(ndim)))
+
+
+def _spread(array: Any, sizes: Sequence[Any]) -> Any:
+    """A new C-contiguous array of these sizes, with `array` broadcast over it."""
+    result = new_like(None, array, order="C", shape=sizes)
+    put(result, ..., array)
+    return result
+
+
+@rule(np.meshgrid)
+def _meshgrid(*xi: Any, indexing: Any = "xy") -> Any:
+    vectors = [in_line(array) for array in _arrays(xi)]
+    decline_unless(isinstance(indexing, str) and indexing in ("xy", "ij"))
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    sizes = [size_of(vectors[axis], 0) for axis in axes]
+    pairs = zip(vectors, axes, strict=True)
+    return tuple(_spread(_along_axis(vector, axis, len(axes)), sizes) for vector, axis in pairs)
+
+
+@rule(np.repeat, np.ndarray.repeat)
+def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    array = as_array(a)
+    if axis is None:
+        array, axis = in_line(array), 0
+    axis, count = as_axis(axis, array.tensor.ndim), as_size(repeats)
+    shape = shape_of(array)
+    before, size, after = shape[:axis], shape[axis], shape[axis + 1 :]
+    copies = _spread(expand_dims(array, axis + 1), [*before, size, count, *after])
+    return reshaped(copies, [*before, times(size, count), *after])
+
+
+@rule(np.tile)
+def _tile(A: Any, reps: Any) -> Any:
+    array, counts = with_axes(A), as_sizes(reps)
+    decline_unless(array.tensor.c_ordered)
+    extra = len(counts) - array.tensor.ndim
+    pairs = list(zip((1,) * -extra + counts, (1,) * extra + shape_of(array), strict=True))
+    spaced = pick(array, (None, None) * extra + (None, slice(None)) * array.tensor.ndim)
+    copies = _spread(spaced, [size for pair in pairs for size in pair])
+    return reshaped(copies, [times(*pair) for pair in pairs])
+
+
+def _margins(pad_width: Any, ndim: int) -> list[tuple[Any, ...]]:
+    if not isinstance(pad_width, tuple | list):
+        pad_width = pad_width, pad_width
+    if all(map(is_integer, pad_width)):
+        pad_width = [pad_width] * ndim
+    margins = [as_sizes(pair) for pair in pad_width]
+    decline_unless([len(pair) for pair in margins] == [2] * ndim)
+    return margins
+
+
+@rule(np.pad)
+def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
+    source = with_axes(array)
+    decline_unless(mode == "constant" and source.tensor.c_contiguous)
+    decline_unless(is_number(constant_values))
+    decline_unless(source.tensor.dtype.kind in "fc" or is_constant(constant_values, 0))
+    margins = _margins(pad_width, source.tensor.ndim)
+    for width in leaves(margins):
+        if not never_negative(width):
+            message = "index can't contain negative values"
+            require(python_op(operator.ge, width, 0), ValueError(message))
+    ends = [plus(pair[0], size) for pair, size in zip(margins, shape_of(source), strict=True)]
+    sizes = [plus(end, pair[1]) for pair, end in zip(margins, ends, strict=True)]
+    result = new_like(constant_values, source, shape=sizes)
+    put(result, tuple(slice(pair[0], end) for pair, end in zip(margins, ends, strict=True)), source)
+    return result

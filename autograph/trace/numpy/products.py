@@ -9,6 +9,7 @@ from autograph.trace.emit import emit
 from autograph.trace.numpy.arrays import (
     as_array,
     cast,
+    copied,
     counting,
     in_line,
     reshaped,
@@ -16,7 +17,7 @@ from autograph.trace.numpy.arrays import (
     ufunc,
     with_axes,
 )
-from autograph.trace.numpy.indexing import pick
+from autograph.trace.numpy.indexing import along, pick
 from autograph.trace.numpy.reductions import reduce
 from autograph.trace.numpy.registry import Decline, decline_unless, rule
 from autograph.trace.numpy.sizes import as_axes, as_flag, shape_of, smaller
@@ -57,14 +58,19 @@ def _outer(a: Any, b: Any) -> Any:
 @rule(np.cross)
 def _cross(a: Any, b: Any) -> Any:
     left, right = with_axes(a), with_axes(b)
-    decline_unless(left.tensor.shape == right.tensor.shape == (3,))
-    dtype = np.promote_types(left.tensor.dtype, right.tensor.dtype)
+    decline_unless(left.tensor.shape[-1] == right.tensor.shape[-1] == 3)
 
     def term(first: int, second: int) -> Any:
-        return ufunc(np.multiply, pick(left, first), pick(right, second))
+        return ufunc(np.multiply, _component(left, first), _component(right, second))
 
     parts = [ufunc(np.subtract, term(i, j), term(j, i)) for i, j in ((1, 2), (2, 0), (0, 1))]
-    return emit(ops.stack, *parts, dtype=dtype)
+    stacked = emit(ops.stack, *parts, dtype=parts[0].tensor.dtype)
+    ndim = stacked.tensor.ndim
+    return stacked if ndim == 1 else copied(transposed(stacked, [*range(1, ndim), 0]), order="C")
+
+
+def _component(vectors: Staged, place: int) -> Any:
+    return along(vectors, vectors.tensor.ndim - 1, place)
 
 
 @rule(np.trace, np.ndarray.trace)

@@ -32,6 +32,7 @@ from autograph.trace.numpy.sizes import (
     minus,
     product,
     python_op,
+    require,
     shape_of,
     size_of,
 )
@@ -176,10 +177,18 @@ def mean(
 
 @rule(np.average)
 def _weighted(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
-    decline_unless(weights is None)
-    array = as_array(a)
-    decline_unless(array.tensor.size)  # NumPy divides the sizes too.
-    return mean(array, axis, keepdims=keepdims)
+    array = with_axes(a)
+    if weights is None:
+        decline_unless(array.tensor.size)  # NumPy divides the sizes too, which may raise.
+        return mean(array, axis, keepdims=keepdims)
+    scales = with_axes(weights)
+    decline_unless(scales.tensor.shape == array.tensor.shape and array.tensor.is_static)
+    decline_unless(scales.tensor.dtype == array.tensor.dtype and array.tensor.dtype.kind == "f")
+    total = reduce(np.add, scales, axis, keepdims=keepdims)
+    usable = truth(_select(np.logical_and, ufunc(np.not_equal, total, 0)))
+    require(usable, ZeroDivisionError("Weights sum to zero, can't be normalized"))
+    weighted = reduce(np.add, ufunc(np.multiply, array, scales), axis, keepdims=keepdims)
+    return ufunc(np.divide, weighted, total)
 
 
 @rule(np.var, np.ndarray.var)

@@ -242,3 +242,16 @@ def _tolist(a: Any, /) -> Any:
         return item(a)
     decline_unless(is_numeric(a) and 0 < (source.size or 0) <= _MOST_LISTED_ITEMS)
     return [_tolist(pick(a, place)) for place in range(size_of(a, 0))]
+
+
+@rule(np.hsplit)
+def _hsplit(ary: Any, indices_or_sections: Any) -> Any:
+    array = with_axes(ary)
+    return _split(array, indices_or_sections, min(array.tensor.ndim - 1, 1))
+
+
+@rule(np.vsplit)
+def _vsplit(ary: Any, indices_or_sections: Any) -> Any:
+    array = with_axes(ary)
+    decline_unless(array.tensor.ndim > 1)
+    return _split(array, indices_or_sections)

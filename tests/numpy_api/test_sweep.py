@@ -1,0 +1,35 @@
+"""NumPy's functions, in several spellings each, against the undecorated calls."""
+
+import re
+
+import numpy as np
+import pytest
+
+from autograph_runtime.ops.long_tail import library_functions
+from spellings import check, listed
+
+SPELLINGS = list(listed())
+UFUNCS = sorted(
+    {u.__name__ for u in vars(np).values() if isinstance(u, np.ufunc) and not u.signature}
+)
+
+
+@pytest.mark.parametrize(("spelling", "may_be_opaque"), SPELLINGS, ids=[s for s, _ in SPELLINGS])
+def test_spelling_matches(spelling, may_be_opaque):
+    used = check(spelling)
+    assert may_be_opaque or "call" not in used
+
+
+@pytest.mark.parametrize("name", UFUNCS)
+def test_every_ufunc_matches(name):
+    loops = getattr(np, name).types
+    takes_floats = any(loop.startswith("d") for loop in loops)
+    operands = {"ldexp": "v, i", "isnat": "W"}.get(name) or ("v, w" if takes_floats else "i, j")
+    arguments = operands.split(", ")[: getattr(np, name).nin]
+    assert "call" not in check(f"np.{name}({', '.join(arguments)})")
+
+
+def test_sweep_covers_every_listed_function():
+    words = set(re.findall(r"\w+", " ".join(spelling for spelling, _ in SPELLINGS)))
+    listed_names = {n.rpartition(".")[2] for n in library_functions() if n.startswith("np.")}
+    assert listed_names <= words
