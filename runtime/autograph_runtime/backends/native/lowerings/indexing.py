@@ -89,7 +89,7 @@ def _view(context: Context, node: Node) -> None:
             continue
         size, stride = next(axes)
         if isinstance(part, slice):
-            start, length, step = _sliced(context, part, size)
+            start, length, step = sliced(context, part, size)
             shape.append(length)
             strides.append(multiply(builder, stride, step))
         else:
@@ -100,7 +100,7 @@ def _view(context: Context, node: Node) -> None:
     context.bind_view(replace(base, data=data, shape=sizes, strides=tuple(strides)))
 
 
-def _sliced(context: Context, part: slice, size: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
+def sliced(context: Context, part: slice, size: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
     """The first index, the length and the step. As in NumPy, an empty slice is `0:0:1`."""
     builder = context.builder
     bounds = [value and _saturated(context, value) for value in (part.start, part.stop, part.step)]

@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 
 from autograph_runtime.backends.native.context import Context
-from autograph_runtime.backends.native.lowerings.indexing import _sliced as sliced
+from autograph_runtime.backends.native.lowerings.indexing import sliced as sliced
 from autograph_runtime.backends.native.operations.traversal import (
     axes_of,
     broadcast_shape,
