@@ -75,11 +75,25 @@ def test_matmul_of_any_size(dtype):
         return [g.value(ops.matmul, *pair) for pair in pairs]
 
     sizes = [(m, k) for m in (2, 0, 1, 8, 9, 33) for k in (2, 0, 1, 7, 16, 17, 70)]
-    sizes += [(700, 300), (2, 20_000)]
+    sizes += [(701, 400), (701, 400), (2, 20_000)]
     cases = [[whole(*s, dtype=dtype) for s in ((m, k), (m,), (k,))] for m, k in sizes]
     clashing = [whole(*shape, dtype=dtype) for shape in ((2, 3), (2,), (4,))]
     *_, error = check(products, *cases, clashing, typed=any_size)
     assert isinstance(error, ValueError)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_matmul_on_the_pool(dtype):
+    def products(g, left, right, turned):
+        flipped = g.value(ops.transpose, turned, axes=(0, 2, 1))
+        columns = g.value(ops.transpose, g.view(turned, 0, slice(None), slice(None)), axes=(1, 0))
+        pairs = [(left, right), (left, flipped), (left, columns), (columns, turned)]
+        return [g.value(ops.matmul, *pair) for pair in pairs]
+
+    sizes = [(2, 197, 301, 67), (9, 13, 259, 49), (40, 31, 17, 95), (2, 3, 4, 5)]
+    shapes = [[(b, m, k), (1, k, n), (b, n, k)] for b, m, k, n in sizes]
+    cases = [[whole(*shape, dtype=dtype) for shape in case] for case in shapes]
+    check(products, *cases, typed=any_size)
 
 
 @pytest.mark.parametrize("codes", ["??", "bb", "ll", "DD", "ld", "fd", "dD"])

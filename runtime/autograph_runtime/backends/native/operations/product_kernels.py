@@ -47,16 +47,19 @@ def _library(kernel: Kernel, dtype: DType, parameters: tuple[ir.Type, ...]) -> S
     return SupportLibrary(define)
 
 
-class _Sum:
+class Sum:
     """A running sum of products, which LLVM keeps in a register."""
 
     def __init__(self, vectors: Vectors) -> None:
         self._vectors = vectors
         self._slot = stack_slot(vectors.builder, vectors.type)
-        vectors.store(vectors.zero, self._slot)
+        self.set(vectors.zero)
+
+    def set(self, value: Real) -> None:
+        self._vectors.store(value, self._slot)
 
     def add(self, x: Real, y: Real) -> None:
-        self._vectors.store(multiply_add(x, y, self.value), self._slot)
+        self.set(multiply_add(x, y, self.value))
 
     @property
     def value(self) -> Real:
@@ -75,7 +78,7 @@ def _sum_of_products(
 ) -> Real:
     """`factors(index, is_near_end)` gives the pair to multiply at each step."""
     builder = vectors.builder
-    sums = [_Sum(vectors) for _ in range(_CHAINS)]
+    sums = [Sum(vectors) for _ in range(_CHAINS)]
     whole = builder.and_(length, I64(-_CHAINS * step))
     with counted(builder, 0, whole, step=_CHAINS * step) as index:
         for chain, total in enumerate(sums):
@@ -132,7 +135,7 @@ def by_rows(
         # Past the end the last row is repeated, and its sums are not stored.
         indices = [smaller(builder, add(builder, top, row), last) for row in range(count)]
         rows = [_at(builder, matrix, index, row_stride) for index in indices]
-        sums = [_Sum(vectors) for _ in rows]
+        sums = [Sum(vectors) for _ in rows]
 
         def add_products(column: ir.Value, mask: ir.Value | None) -> None:
             factor = vectors.load(_at(builder, x, column, itemsize), mask)

@@ -1,10 +1,11 @@
-"""Matrix products: inline if tiny, by `product_kernels` if a vector is involved, else by BLAS.
+"""Matrix products: inline if tiny, then by `product_kernels` or `tiled_product`, else by BLAS.
 
 Throughout, a vector is a matrix with one row or one column.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -13,8 +14,8 @@ from autograph_runtime import ops
 from autograph_runtime.backends.native import numpy_loops
 from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.formula import Real
-from autograph_runtime.backends.native.loops.arithmetic import all_of, holds
-from autograph_runtime.backends.native.operations import product_kernels
+from autograph_runtime.backends.native.loops.arithmetic import all_of, divide_up, holds, smaller
+from autograph_runtime.backends.native.operations import product_kernels, tiled_product
 from autograph_runtime.backends.native.operations.traversal import (
     axes_of,
     broadcast_shape,
@@ -27,7 +28,16 @@ from autograph_runtime.backends.native.operations.traversal import (
 from autograph_runtime.backends.native.operations.vectors import Vectors, multiply_add
 from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.scalars.terms import DType
-from autograph_runtime.backends.native.values import Array, i64, known, multiply, product
+from autograph_runtime.backends.native.symbols import I1, I8
+from autograph_runtime.backends.native.values import (
+    Array,
+    Index,
+    add,
+    i64,
+    known,
+    multiply,
+    product,
+)
 from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.types import array_type, laid_out
 
@@ -36,8 +46,10 @@ _TINY = 8
 _NARROW = 16
 """The most items of a right operand that stay in registers, however many rows the left one has."""
 _LONGEST_DOT = 2**14
-_LARGEST_MATRIX = 2**16
+_LARGEST_BY_COLUMNS = 2**15
 """Items. From about here, BLAS's threads and blocking make up for its slow start."""
+_LARGEST_SERIAL = 2**18
+_CHUNK_ITEMS = 2**14
 
 
 @lowers(ops.matmul)
@@ -64,10 +76,13 @@ def _matmul(context: Context, node: Node) -> None:
 
     if batch and is_one_product and output.tensor.c_contiguous:
         whole = subarray(builder, right, [0] * len(batch))
-        _multiply(context, _all_rows(builder, left), whole, _all_rows(builder, out))
-    else:
-        with each_index(context, batch) as indices:
-            _multiply(context, *(subarray(builder, each, indices) for each in (left, right, out)))
+        left, right, out = _all_rows(builder, left), whole, _all_rows(builder, out)
+    _either(
+        builder,
+        tiled_product.suits(builder, left, right, out),
+        lambda: tiled_product.multiply_stacks(context, left, right, out),
+        lambda: _multiply_each(context, left, right, out),
+    )
     if not output.tensor.is_array:
         context.bind(output, result.load(builder))
 
@@ -101,13 +116,19 @@ def _all_rows(builder: ir.IRBuilder, stack: Array) -> Array:
     return replace(stack, shape=shape, strides=(multiply(builder, width, itemsize), itemsize))
 
 
+def _multiply_each(context: Context, *stacks: Array) -> None:
+    with each_index(context, stacks[0].shape[:-2]) as indices:
+        _multiply(context, *(subarray(context.builder, stack, indices) for stack in stacks))
+
+
 def _multiply(context: Context, left: Array, right: Array, out: Array) -> None:
     if out.dtype.kind != "f":
         return _call_numpy(context, left, right, out)
     height, inner, width = map(known, (*left.shape, right.shape[1]))
     if width == 1 and height != 1 and _is_tiny(height) and _is_tiny(inner):
         return _write_out(context, *_transposed(left, right, out))
-    if _is_tiny(inner) and _is_tiny(width) and (_is_tiny(height) or inner * width <= _NARROW):  # type: ignore[operator]
+    is_narrow = (inner or 0) * (width or 0) <= _NARROW
+    if _is_tiny(inner) and _is_tiny(width) and (_is_tiny(height) or is_narrow):
         return _write_out(context, left, right, out)
     if height == 1 and width == 1:
         return _dot(context, left, right, out)
@@ -187,21 +208,60 @@ def _dot(context: Context, left: Array, right: Array, out: Array) -> None:
 
 
 def _times_vector(context: Context, matrix: Array, column: Array, out: Array) -> None:
-    builder, dtype = context.builder, out.dtype
+    builder, dtype, size = context.builder, out.dtype, matrix.size(context.builder)
     (row_stride, column_stride), stride = matrix.strides, column.strides[0]
+
+    def by_numpy() -> None:
+        _call_numpy(context, matrix, column, out)
+
+    def by_columns() -> None:
+        operands = *matrix.shape, matrix.data, column_stride, column.data, stride, out.data
+        product_kernels.call(builder, product_kernels.by_columns, dtype, *operands)
+
+    def by_rows() -> None:
+        _either(
+            builder,
+            holds(builder, size, "<=", _LARGEST_SERIAL),
+            lambda: _by_rows(builder, matrix, column, out, 0, matrix.shape[0]),
+            lambda: _by_rows_in_parallel(context, matrix, column, out),
+        )
+
     if known(row_stride) == dtype.itemsize and known(matrix.shape[1]) != 1:
-        kernel: product_kernels.Kernel = product_kernels.by_columns
-        operands = [matrix.data, column_stride, column.data, stride]
-        suits = []
+        _either(builder, holds(builder, size, "<=", _LARGEST_BY_COLUMNS), by_columns, by_numpy)
     else:
-        kernel, operands = product_kernels.by_rows, [matrix.data, row_stride, column.data]
-        suits = [_are_contiguous(builder, dtype, column_stride, stride)]
-    _either(
-        builder,
-        all_of(builder, [*suits, holds(builder, matrix.size(builder), "<=", _LARGEST_MATRIX)]),
-        lambda: product_kernels.call(builder, kernel, dtype, *matrix.shape, *operands, out.data),
-        lambda: _call_numpy(context, matrix, column, out),
-    )
+        _either(builder, _are_contiguous(builder, dtype, column_stride, stride), by_rows, by_numpy)
+
+
+def _by_rows(
+    builder: ir.IRBuilder, matrix: Array, column: Array, out: Array, top: Index, height: Index
+) -> None:
+    rows = height, matrix.shape[1], matrix.address(builder, [top]), matrix.strides[0]
+    operands = *rows, column.data, out.address(builder, [top])
+    product_kernels.call(builder, product_kernels.by_rows, out.dtype, *operands)
+
+
+def _by_rows_in_parallel(context: Context, matrix: Array, column: Array, out: Array) -> None:
+    """Every other run goes backwards, to start with the rows that are still in the cache."""
+    builder, group = context.builder, product_kernels.ROWS_AT_ONCE
+    band = multiply(builder, divide_up(builder, _CHUNK_ITEMS // group, matrix.shape[1]), group)
+    count = divide_up(builder, matrix.shape[0], band)
+
+    def run_chunk(shared: Any, chunk: ir.Value, _: ir.Value) -> None:
+        builder = context.builder
+        matrix, column, out, band, count, is_backwards = shared
+        mirrored = builder.sub(add(builder, count, -1), chunk)
+        top = multiply(builder, builder.select(is_backwards, mirrored, chunk), band)
+        height = smaller(builder, builder.sub(matrix.shape[0], top), band)
+        _by_rows(builder, matrix, column, out, top, height)
+
+    context.parallel_for(count, (matrix, column, out, band, count, _toggle(builder)), run_chunk)
+
+
+def _toggle(builder: ir.IRBuilder) -> ir.Value:
+    """An i1 that changes each time this code runs."""
+    state = ir.GlobalVariable(builder.module, I8, builder.module.get_unique_name("toggle"))
+    state.linkage, state.initializer = "internal", I8(0)
+    return builder.trunc(builder.atomic_rmw("xor", state, I8(1), "monotonic"), I1)
 
 
 def _call_numpy(context: Context, left: Array, right: Array, out: Array) -> None:

@@ -61,6 +61,14 @@ class Vectors:
             level = [self._every_other(*pair, 0) + self._every_other(*pair, 1) for pair in pairs]
         return level[0]
 
+    def transposed(self, vectors: Sequence[Real]) -> list[Real]:
+        """Of as many vectors as lanes, which is a power of two."""
+        level = list(vectors)
+        for _ in range(self.count.bit_length() - 1):
+            pairs = list(zip(level[::2], level[1::2], strict=True))
+            level = [self._every_other(*pair, start) for start in (0, 1) for pair in pairs]
+        return level
+
     @property
     def _mask(self) -> ir.Type:
         return ir.VectorType(I1, self.count)
@@ -80,6 +88,12 @@ class Vectors:
         symbol = f"llvm.masked.{name}.v{self.count}f{8 * self.dtype.itemsize}.p0"
         function = declare_function(self.builder.module, symbol, result, parameters)
         return self.builder.call(function, operands)
+
+
+def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    """For reading soon. Any address is harmless."""
+    function = declare_function(builder.module, "llvm.prefetch.p0", VOID, [POINTER, I32, I32, I32])
+    builder.call(function, [address, I32(0), I32(3), I32(1)])
 
 
 def multiply_add(x: Real, y: Real, addend: Real) -> Real:

@@ -33,8 +33,7 @@ from autograph_runtime.backends.native.scalars.terms import (
     term,
 )
 from autograph_runtime.backends.native.scalars.ufuncs import find_formula
-from autograph_runtime.backends.native.values import Scalar, memory_type, register_type
-from autograph_runtime.backends.native.values import is_native as is_supported
+from autograph_runtime.backends.native.values import Scalar
 
 __all__ = [
     "Computed",
@@ -45,11 +44,8 @@ __all__ = [
     "compute_number",
     "constant",
     "convert",
-    "is_supported",
     "items_may_be_unusual",
-    "memory_type",
     "precondition_fails",
-    "register_type",
     "stored_item",
     "supports",
     "supports_number",

@@ -1,0 +1,218 @@
+"""Products of middling size, cut into chunks for the thread pool.
+
+BLAS has threads of its own, which spin between calls. A loop that alternates between it and fused
+code has both pools fighting for the cores, and BLAS does not spread a batch over them at all. So
+this takes the products that are too big for one core and too short to make that fight negligible.
+
+Every item of the result is summed in the same order, however the work is cut.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from llvmlite import ir
+
+from autograph_runtime.backends.native import host
+from autograph_runtime.backends.native.context import Context
+from autograph_runtime.backends.native.formula import Real
+from autograph_runtime.backends.native.loops.arithmetic import (
+    all_of,
+    choose,
+    divide,
+    divide_up,
+    holds,
+    smaller,
+)
+from autograph_runtime.backends.native.loops.hints import counted
+from autograph_runtime.backends.native.operations import product_kernels
+from autograph_runtime.backends.native.operations.product_kernels import Sum
+from autograph_runtime.backends.native.operations.vectors import Vectors, prefetch
+from autograph_runtime.backends.native.symbols import stack_slot
+from autograph_runtime.backends.native.values import (
+    FALSE,
+    Array,
+    Index,
+    add,
+    i64,
+    known,
+    multiply,
+    product,
+)
+
+_LEAST_WORK = 10**6
+"""Multiplications in a whole batch. Below this, BLAS stays on one thread."""
+_MOST_WORK = 2**28
+_CACHED_BYTES = 2**22
+"""With more work in one product and a larger right operand, BLAS's deeper blocking wins."""
+_TILE_ROWS = 6
+_CHUNK_ROWS = 32 * _TILE_ROWS
+_PANEL_DEPTH = 256
+_PANEL_ALIGNMENT = 64
+_SQUARE = 8
+
+
+def _tile_vectors() -> int:
+    """A tile's sums take three quarters of the registers."""
+    return 4 if host.vector_bytes() == 64 else 2
+
+
+def _panel_bytes() -> int:
+    return _tile_vectors() * host.vector_bytes()
+
+
+def suits(builder: ir.IRBuilder, left: Array, right: Array, out: Array) -> ir.Value:
+    """Whether these stacks of matrices are best multiplied here. `out` has contiguous rows."""
+    if out.dtype.kind != "f" or host.vector_bytes() < 32 or not host.has_fma():
+        return FALSE
+    height, inner, width = *left.shape[-2:], right.shape[-1]
+    work = product(builder, [height, inner, width])
+    right_bytes = product(builder, [inner, width, out.dtype.itemsize])
+    right_as_work = multiply(builder, right_bytes, _MOST_WORK // _CACHED_BYTES)
+    tests = [
+        holds(builder, _panel_bytes() // out.dtype.itemsize * 3 // 4, "<=", width),
+        holds(builder, 2 * _TILE_ROWS, "<=", height),
+        holds(builder, _LEAST_WORK, "<", product(builder, [work, *out.shape[:-2]])),
+        holds(builder, smaller(builder, work, right_as_work), "<=", _MOST_WORK),
+    ]
+    unit_steps = [holds(builder, stride, "==", out.dtype.itemsize) for stride in right.strides[-2:]]
+    if 1 not in map(known, unit_steps):
+        tests.append(builder.or_(*unit_steps))
+    verdict = all_of(builder, tests)
+    if known(verdict) == 0:
+        return verdict
+    # BLAS computes only half of `a @ a.T`.
+    return builder.and_(verdict, builder.icmp_unsigned("!=", left.data, right.data))
+
+
+def multiply_stacks(context: Context, left: Array, right: Array, out: Array) -> None:
+    """A chunk is one band of rows by one panel of columns, of one matrix."""
+    builder, panel_width = context.builder, _panel_bytes() // out.dtype.itemsize
+    bands = divide_up(builder, out.shape[-2], _CHUNK_ROWS)
+    tiles_in_band = divide_up(builder, out.shape[-2], multiply(builder, bands, _TILE_ROWS))
+    band_height = multiply(builder, tiles_in_band, _TILE_ROWS)
+    counts = [*out.shape[:-2], bands, divide_up(builder, out.shape[-1], panel_width)]
+
+    def run_chunk(shared: Any, chunk: ir.Value, _: ir.Value) -> None:
+        builder = context.builder
+        left, right, out, counts, band_height = shared
+        *batch, band, panel = _unravel(builder, chunk, counts)
+        top, start = multiply(builder, band, band_height), multiply(builder, panel, panel_width)
+        product_kernels.call(
+            builder,
+            one_panel,
+            out.dtype,
+            smaller(builder, builder.sub(out.shape[-2], top), band_height),
+            left.shape[-1],
+            smaller(builder, builder.sub(out.shape[-1], start), panel_width),
+            *(left.address(builder, [*batch, top, 0]), *left.strides[-2:]),
+            *(right.address(builder, [*batch, 0, start]), *right.strides[-2:]),
+            *(out.address(builder, [*batch, top, start]), out.strides[-2]),
+        )
+
+    shared = left, right, out, counts, band_height
+    context.parallel_for(product(builder, counts), shared, run_chunk)
+
+
+def _unravel(builder: ir.IRBuilder, index: ir.Value, counts: Sequence[Index]) -> list[ir.Value]:
+    indices: list[ir.Value] = []
+    for count in reversed(counts):
+        outer = divide(builder, index, count)
+        indices.insert(0, builder.sub(index, multiply(builder, outer, count)))
+        index = outer
+    return indices
+
+
+def one_panel(vectors: Vectors, *arguments: ir.Value) -> None:
+    """Rows of the left operand times a few columns of the right one, copied side by side first."""
+    builder, dtype = vectors.builder, vectors.dtype
+    height, inner, width, *rest = arguments
+    left = Array(dtype, rest[0], (height, inner), (rest[1], rest[2]))
+    right = Array(dtype, rest[3], (inner, width), (rest[4], rest[5]))
+    out = Array(dtype, rest[6], (height, width), (rest[7], i64(dtype.itemsize)))
+    panel = _Panel(vectors, width)
+    with counted(builder, 0, inner, step=_PANEL_DEPTH) as front:
+        depth = smaller(builder, builder.sub(inner, front), _PANEL_DEPTH)
+        panel.fill(replace(right, data=right.address(builder, [front]), shape=(depth, width)))
+        slab = replace(left, data=left.address(builder, [0, front]), shape=(height, depth))
+        with counted(builder, 0, height, step=_TILE_ROWS) as top:
+            _tile(panel, slab, out, top, is_continued=holds(builder, 0, "<", front))
+
+
+class _Panel:
+    """Part of the right operand, with each row in a few whole vectors."""
+
+    def __init__(self, vectors: Vectors, width: ir.Value) -> None:
+        self.vectors, builder, dtype = vectors, vectors.builder, vectors.dtype
+        self.starts = range(0, _tile_vectors() * vectors.count, vectors.count)
+        """The first column of each vector."""
+        self.masks = [vectors.first(add(builder, width, -start)) for start in self.starts]
+        data = stack_slot(builder, vectors.type, _PANEL_DEPTH * _tile_vectors())
+        data.align = _PANEL_ALIGNMENT
+        strides = i64(_panel_bytes()), i64(dtype.itemsize)
+        self._items = Array(dtype, data, (i64(_PANEL_DEPTH), width), strides)
+
+    def row(self, index: ir.Value) -> list[Real]:
+        builder = self.vectors.builder
+        return [self.vectors.load(self._items.address(builder, [index, at])) for at in self.starts]
+
+    def fill(self, source: Array) -> None:
+        """One of the source's axes is contiguous."""
+        vectors, builder = self.vectors, self.vectors.builder
+        has_rows = holds(builder, source.strides[1], "==", vectors.dtype.itemsize)
+        with builder.if_else(has_rows) as (by_rows, by_columns):
+            with by_rows, counted(builder, 0, source.shape[0]) as row:
+                for start, mask in zip(self.starts, self.masks, strict=True):
+                    vector = vectors.load(source.address(builder, [row, start]), mask)
+                    vectors.store(vector, self._items.address(builder, [row, start]))
+            with by_columns:
+                self._fill_by_squares(source)
+
+    def _fill_by_squares(self, source: Array) -> None:
+        builder, (depth, width) = self.vectors.builder, source.shape
+        square = Vectors(builder, source.dtype, min(_SQUARE, self.vectors.count))
+        last, lanes = add(builder, width, -1), range(square.count)
+        with (
+            counted(builder, 0, self.starts.stop, step=square.count) as start,
+            counted(builder, 0, depth, step=square.count) as top,
+        ):
+            mask = square.first(builder.sub(depth, top))
+            columns = [smaller(builder, add(builder, start, lane), last) for lane in lanes]
+            loaded = [square.load(source.address(builder, [top, each]), mask) for each in columns]
+            for lane, row in enumerate(square.transposed(loaded)):
+                square.store(row, self._items.address(builder, [add(builder, top, lane), start]))
+
+
+def _tile(panel: _Panel, left: Array, out: Array, top: ir.Value, is_continued: ir.Value) -> None:
+    vectors, builder = panel.vectors, panel.vectors.builder
+    # Past the end the last row is repeated, and gives the same sums again.
+    last = add(builder, left.shape[0], -1)
+    rows = [smaller(builder, add(builder, top, row), last) for row in range(_TILE_ROWS)]
+    sums = [[Sum(vectors) for _ in panel.starts] for _ in rows]
+    targets = [
+        (total, out.address(builder, [row, start]), mask)
+        for row, totals in zip(rows, sums, strict=True)
+        for total, start, mask in zip(totals, panel.starts, panel.masks, strict=True)
+    ]
+    with builder.if_then(is_continued):
+        for total, address, mask in targets:
+            total.set(vectors.load(address, mask))
+    with counted(builder, 0, left.shape[1]) as step:
+        _prefetch_next_tile(builder, left, top, step)
+        factors = panel.row(step)
+        for row, totals in zip(rows, sums, strict=True):
+            weight = vectors.spread(left.load(builder, [row, step]))
+            for factor, total in zip(factors, totals, strict=True):
+                total.add(weight, factor)
+    for total, address, mask in targets:
+        vectors.store(total.value, address, mask)
+
+
+def _prefetch_next_tile(builder: ir.IRBuilder, left: Array, top: ir.Value, step: ir.Value) -> None:
+    """One cache line a step: of each row in turn if rows are contiguous, else of this column."""
+    has_rows = holds(builder, left.strides[1], "==", left.dtype.itemsize)
+    turn = builder.and_(step, choose(builder, has_rows, _SQUARE - 1, 0))
+    row = add(
+        builder, add(builder, top, choose(builder, has_rows, _TILE_ROWS, 2 * _TILE_ROWS)), turn
+    )
+    prefetch(builder, left.address(builder, [row, builder.sub(step, turn)]))
