@@ -108,7 +108,8 @@ class Group:
         order = self._order(max(leaders, key=lambda node: len(loop_set(self.loops[node]))))
         order += sorted(set(self.sizes) - set(order))
         rows = self._rows(unrolled)
-        if len(rows) > 1 or not {span - unrolled for span in self.spans} <= {every, *rows}:
+        levels = {every, *filter(None, rows)}
+        if len(rows) > 1 or not {span - unrolled for span in self.spans} <= levels:
             return None
         for kept in rows:
             if not _leads(kept, [loop for loop in order if loop not in unrolled]):

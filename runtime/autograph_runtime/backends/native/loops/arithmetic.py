@@ -1,10 +1,11 @@
 """Comparisons and divisions of sizes and offsets. Like those in `values`, they fold constants."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from llvmlite import ir
 
+from autograph_runtime.backends.native.symbols import I64
 from autograph_runtime.backends.native.values import FALSE, TRUE, Index, add, i64, known
 
 _RELATIONS = {"==": operator.eq, "<": operator.lt, "<=": operator.le}
@@ -60,3 +61,23 @@ def divide(builder: ir.IRBuilder, count: Index, divisor: Index) -> ir.Value:
 
 def divide_up(builder: ir.IRBuilder, count: Index, divisor: Index) -> ir.Value:
     return divide(builder, add(builder, count, add(builder, divisor, -1)), divisor)
+
+
+def lazily(
+    builder: ir.IRBuilder,
+    test: ir.Value,
+    compute: Callable[[], Sequence[Index]],
+    otherwise: Sequence[Index],
+) -> list[ir.Value]:
+    """Like `choose`, but what `compute` emits runs only if the test holds."""
+    if known(test) is not None:
+        return [i64(value) for value in (compute() if known(test) else otherwise)]
+    before = builder.block
+    with builder.if_then(test):
+        computed = [i64(value) for value in compute()]
+        inside = builder.block
+    results = [builder.phi(I64) for _ in computed]
+    for result, value, default in zip(results, computed, otherwise, strict=True):
+        result.add_incoming(value, inside)
+        result.add_incoming(i64(default), before)
+    return results

@@ -16,6 +16,7 @@ from autograph_runtime.backends.native.values import Index, i64, known
 Hints = Sequence[Sequence[Any]]
 
 ROLLED: Hints = [["llvm.loop.unroll.disable"]]
+_HUGE_COST = 300
 _WRITTEN_OUT = 8
 """A cheap loop with at most this many steps is left for LLVM to write out."""
 
@@ -31,7 +32,7 @@ def for_innermost(sweep: Sweep, cost: int, length: int | None, is_dense: bool) -
     if any(r.combiner.widened != r.combiner for r in sweep.reductions) and is_dense:
         # Otherwise the double-precision total would halve the lanes of all that leads up to it.
         hints.append(["llvm.loop.vectorize.width", I32(lanes)])
-    interleave = 1 if cost >= 2 * COSTLY else 4 if sweep.reductions else 2
+    interleave = 1 if cost >= _HUGE_COST else 4 if sweep.reductions and cost < COSTLY else 2
     if length is not None:
         interleave = max(1, min(interleave, length // (4 * lanes)))
     hints.append(["llvm.loop.interleave.count", I32(interleave)])

@@ -2,38 +2,41 @@
 
 import functools
 import itertools
-from collections.abc import Hashable
+from collections.abc import Sequence
 
 from llvmlite import ir
 
 from autograph_runtime.backends.native.context import Context
-from autograph_runtime.backends.native.loops import arithmetic, overlap, terms
+from autograph_runtime.backends.native.loops import arithmetic, terms
 from autograph_runtime.backends.native.loops.launch import Launch
 from autograph_runtime.backends.native.loops.space import Space, Stream
 from autograph_runtime.backends.native.registry import lowers
 from autograph_runtime.backends.native.values import i64
 from autograph_runtime.graph.nodes import Node
 from autograph_runtime.ops.fused import broadcast_size, check_shapes, fused, split_shapes
+from autograph_runtime.passes.fuse.iteration import Reference
 
 
 @lowers(fused)
 def _fused(context: Context, node: Node) -> None:
     space = Space(context, node)
     program = terms.translate(space)
-    streams: dict[Hashable, Stream] = dict(space.streams.items())
-    detours = list(overlap.detours(space, node.attrs["overlaps"]))
-    for detour in detours:
-        streams[detour] = detour.stream
-        for store in program.stores:
-            if store.stream == detour.target:
-                store.stream = detour
     if program.stores:
-        Launch(space, program).emit(streams)
-    for detour in detours:
-        detour.finish()
+        Launch(space, program, _overlapping(space, node.attrs["overlaps"])).emit()
     for place, output in space.results.items():
         if not output.tensor.is_array:
             context.bind(output, space.arrays[place].load(context.builder))
+
+
+def _overlapping(space: Space, pairs: Sequence[tuple[int, int]]) -> dict[Reference, list[Stream]]:
+    """For each target that may overlap arrays that are read, those arrays."""
+    params, found = space.block.params, {}
+    # Straight-line code reads everything before it writes anything.
+    for target in space.targets if space.rolled else []:
+        bases = {params[other] for written, other in pairs if params[written] is target.base}
+        if others := [place for place in space.streams if place.base in bases and place != target]:
+            found[target] = [space.streams[place] for place in others]
+    return found
 
 
 @lowers(broadcast_size)

@@ -39,6 +39,14 @@ Scope: TypeAlias = dict[Term, Scalar]
 
 _BLOCK = 4096
 """How many items are added up before they join a long sum."""
+TILE_ROWS = 16
+_TILE_COLUMNS = 32
+
+
+class Written(NamedTuple):
+    """The key of a stream that takes the writes to a place, while its reads stay where they are."""
+
+    place: Hashable
 
 
 class Frame(NamedTuple):
@@ -47,6 +55,18 @@ class Frame(NamedTuple):
     extents: dict[int, ir.Value]
     streams: dict[Hashable, Stream]
     given: Scope
+
+
+def is_tiled(schedule: Schedule, frame: Frame) -> bool:
+    """Whether the innermost loop goes in short runs, because it crosses some array's rows."""
+    if len(schedule.loops) < 2 or schedule.reductions:
+        return False
+    *outer, innermost = schedule.loops
+    return (known(frame.extents[innermost]) or _BLOCK) > 2 * _TILE_COLUMNS and any(
+        known(stream.strides.get(outer[-1], 0)) == stream.dtype.itemsize
+        for stream in frame.streams.values()
+        if innermost in stream.strides
+    )
 
 
 class Total:
@@ -103,6 +123,13 @@ class Nest:
             self._bounds[self.loops[0]] = share
         schedule = self.schedule
         whole = Sweep(schedule.reductions, schedule.stores, schedule.terms)
+        if is_tiled(schedule, self.frame):
+            length = self.frame.extents[self.loops[-1]]
+            with hints.counted(self.builder, 0, length, step=_TILE_COLUMNS) as first:
+                last = add(self.builder, first, _TILE_COLUMNS)
+                self._bounds[self.loops[-1]] = first, arithmetic.smaller(self.builder, last, length)
+                self._level(0, whole, dict(self.frame.given))
+            return
         guessed = self._guessed_dense()
         if not guessed:
             self._level(0, whole, dict(self.frame.given))
@@ -162,7 +189,7 @@ class Nest:
                 self._take_item(reduction, scope)
         for store in work.stores:
             if len(store.loops) == depth and store.term not in self._in_memory:
-                address = self._address(store.stream, store.position)
+                address = self._destination(store)
                 store_item(self.builder, scope[store.term], address, store.term.dtype)
 
     def _loop(self, depth: int, work: Sweep, scope: Scope) -> None:
@@ -232,7 +259,7 @@ class Nest:
         if store is None:
             scope[reduction] = item
             return
-        address = self._address(store.stream, store.position)
+        address = self._destination(store)
         earlier = load_item(self.builder, address, reduction.dtype)
         total = reduction.combiner.combine(self.builder, earlier, item)
         store_item(self.builder, total, address, reduction.dtype)
@@ -242,3 +269,8 @@ class Nest:
 
     def _address(self, stream: Hashable, position: Position) -> ir.Value:
         return self.frame.streams[stream].address(self.builder, {**self._indices, **position})
+
+    def _destination(self, store: Store) -> ir.Value:
+        diverted = Written(store.place)
+        key = diverted if diverted in self.frame.streams else store.place
+        return self._address(key, store.position)

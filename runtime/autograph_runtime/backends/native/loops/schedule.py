@@ -25,8 +25,8 @@ class Sweep:
 
 
 class Schedule:
-    def __init__(self, program: Program, loops: Sequence[int]) -> None:
-        self.loops = loops
+    def __init__(self, program: Program, loops: Iterable[int]) -> None:
+        self.loops = sorted(loops)
         self.terms = _needed(program.terms, [store.term for store in program.stores])
         self.reductions = [term for term in self.terms if isinstance(term, Reduction)]
         used = {operand for term in self.terms for operand in term.operands}

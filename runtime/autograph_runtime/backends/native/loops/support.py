@@ -26,6 +26,7 @@ _VECTORISED_ONLY_IN_NUMPY = ("arcsinh", "arccosh", "arctanh")
 _CALLBACK_ITEMS = 256
 """Up to this many items, even scalar code takes less time than a call to a NumPy kernel."""
 _LONG_SEARCH = 4096
+_LONG_COLUMN = 64
 
 
 def supports(node: Node) -> bool:
@@ -33,7 +34,7 @@ def supports(node: Node) -> bool:
     if not all(is_native(value.tensor.dtype) for value in [*node.inputs, *node.outputs]):
         return False
     if node.op in ARG_REDUCTIONS:
-        return can_combine(np.maximum, node.inputs[0].tensor.dtype)
+        return can_combine(np.maximum, iterated(node).dtype) and not _searches_columns(node)
     if node.op is ops.assign:
         return _casts_quietly(node.inputs[1].tensor.dtype, node.inputs[0].tensor.dtype)
     if node.op is ops.reduce:
@@ -48,6 +49,13 @@ def supports(node: Node) -> bool:
         # A negative exponent raises, and only a scalar one can be checked before the loop.
         return not node.inputs[1].tensor.is_array and scalars.supports(node)
     return scalars.supports(node)
+
+
+def _searches_columns(node: Node) -> bool:
+    """Whether a search takes long strides for long, where NumPy's transposed copy does better."""
+    source, axis = iterated(node), node.attrs["axis"]
+    innermost = [each for each in source.order or () if source.shape[each] != 1][-1:]
+    return innermost != [axis] and (source.shape[axis] or _LONG_SEARCH) > _LONG_COLUMN
 
 
 def _casts_quietly(source: np.dtype[Any], target: np.dtype[Any]) -> bool:

@@ -77,7 +77,7 @@ class Reduction(Term):
 @dataclass(eq=False)
 class Store:
     term: Term
-    stream: Hashable
+    place: Reference
     position: Position
     loops: frozenset[int]
     in_place: bool = False
