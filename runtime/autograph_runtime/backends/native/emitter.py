@@ -163,13 +163,13 @@ class Emitter:
         self.builder.position_at_end(following)
 
     @contextmanager
-    def unless(self, usual: ir.Value) -> Iterator[None]:
-        """Emit a cold block, which must not fall through."""
+    def unless(self, usual: ir.Value) -> Iterator[ir.Block]:
+        """Emit a cold block, which must be ended. It gives the block where the usual path goes."""
         cold = self.builder.append_basic_block("cold")
         self.branch_unless(usual, cold)
         following = self.builder.block
         self.builder.position_at_end(cold)
-        yield
+        yield following
         self.builder.position_at_end(following)
 
     # Nodes without control flow

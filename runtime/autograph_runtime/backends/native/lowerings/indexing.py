@@ -29,15 +29,32 @@ def checked_index(context: Context, value: Value, size: ir.Value) -> ir.Value:
     """An index in `range(size)`, counted from the end if the value is negative."""
     builder, bounds = context.builder, context.emitter.ranges.of(value)
     index = _saturated(context, value)
+    limit = known(size)
+    is_proven = limit is not None and bounds.within(Range(-limit, limit - 1))
     if bounds.high < 0:
         index = add(builder, index, size)
-    elif bounds.low < 0:
+    elif bounds.low < 0 and is_proven:
         is_negative = builder.icmp_signed("<", index, i64(0))
         index = builder.select(is_negative, builder.add(index, size), index)
-    limit = known(size)
-    if limit is None or not bounds.within(Range(-limit, limit - 1)):
+    elif bounds.low < 0:
+        return _rarely_negative(context, index, size)
+    if not is_proven:
         context.require(builder.icmp_unsigned("<", index, size))
     return index
+
+
+def _rarely_negative(context: Context, index: ir.Value, size: ir.Value) -> ir.Value:
+    """One predicted branch serves as both tests, and the access need not wait for it."""
+    builder, before = context.builder, context.builder.block
+    with context.emitter.unless(builder.icmp_unsigned("<", index, size)) as following:
+        wrapped = builder.add(index, size)
+        context.require(builder.icmp_unsigned("<", wrapped, size))
+        detour = builder.block
+        builder.branch(following)
+    merged = builder.phi(index.type)
+    merged.add_incoming(index, before)
+    merged.add_incoming(wrapped, detour)
+    return merged
 
 
 def _saturated(context: Context, value: Value) -> ir.Value:
