@@ -7,18 +7,21 @@ from collections.abc import Sequence
 from llvmlite import ir
 
 from autograph_runtime.backends.native.context import Context
-from autograph_runtime.backends.native.loops import arithmetic, terms
+from autograph_runtime.backends.native.loops import arithmetic, support, terms
 from autograph_runtime.backends.native.loops.launch import Launch
 from autograph_runtime.backends.native.loops.space import Space, Stream
-from autograph_runtime.backends.native.registry import lowers
+from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.values import i64
 from autograph_runtime.graph.nodes import Node
 from autograph_runtime.ops.fused import broadcast_size, check_shapes, fused, split_shapes
-from autograph_runtime.passes.fuse.iteration import Reference
+from autograph_runtime.passes.fuse.iteration import Reference, can_iterate
 
 
 @lowers(fused)
 def _fused(context: Context, node: Node) -> None:
+    for member in filter(can_iterate, node.blocks[0].nodes):
+        if not support.supports(member):
+            raise Decline(f"NumPy's own kernel computes {member.op.name}")
     space = Space(context, node)
     program = terms.translate(space)
     if program.stores:
