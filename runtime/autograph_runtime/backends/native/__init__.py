@@ -4,11 +4,11 @@
 works with. A node that has none calls back to its NumPy kernel, through the `support` library.
 """
 
-from autograph_runtime.backends.native import lowerings, operations, scalars
+from autograph_runtime.backends.native import loops, lowerings, operations, scalars
 from autograph_runtime.backends.native.program import Program, Run
 from autograph_runtime.graph.graph import Graph
 
-__all__ = ["Program", "compile_graph", "lowerings", "operations", "program_of", "scalars"]
+__all__ = ["Program", "compile_graph", "loops", "lowerings", "operations", "program_of", "scalars"]
 
 
 def compile_graph(graph: Graph) -> Run:
