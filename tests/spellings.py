@@ -6,6 +6,7 @@ which then turn out to be 1 and 0. Run this file for the shares of the whole swe
 
 import ast
 import copy
+import functools
 import importlib.util
 import itertools
 import random
@@ -18,6 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import autograph
+from autograph_runtime.ops import Reach
 
 SIZES = ((4, 3, 2), (5, 4, 1), (3, 5, 2), (1, 1, 0), (0, 2, 1))
 _HEADER = """
@@ -30,47 +32,52 @@ _FOLDER = tempfile.TemporaryDirectory()
 _NUMBERS = itertools.count()
 
 
-def arguments(rows, columns, k):
+def _read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+@functools.cache
+def _makers(rows, columns, k):
     """What each name in a spelling holds."""
     data = np.random.default_rng(rows)
     v, w = data.uniform(0.1, 0.9, (2, rows))
     A, B = data.uniform(0.1, 0.9, (2, rows, columns))
     i, j = data.integers(0, max(rows, 1), (2, rows))
-    read_only = v.copy()
-    read_only.flags.writeable = False
-    records = np.zeros(rows, [("n", "i4"), ("x", "f8")])
-    records["x"] = w
     return {
-        **{
-            "v": v.copy(),
-            "w": w.copy(),
-            "A": A.copy(),
-            "B": B.copy(),
-            "i": i.copy(),
-            "j": j.copy(),
-        },
-        **{"b": v > 0.4, "M": A > 0.4, "I": (A * rows).astype(int), "u": (j + 1).astype(np.uint8)},
-        **{"f": v.astype("f4"), "h": v.astype("f2"), "z": v + 1j * w, "c": (w - 1j).astype("c8")},
-        **{"k": k, "t": 1 / (rows + 2), "n": np.int64(k), "s": np.float64(0.3 + rows / 17)},
-        "o": np.array(0.25 + rows),
-        "S": A @ A.T + np.eye(rows),
-        "T": np.stack([A, B]),
-        "F": np.asfortranarray(A),
-        "X": np.repeat(B, 2, axis=1)[:, ::2],
-        "R": B.copy()[::-1],
-        "E": v.astype(v.dtype.newbyteorder()),
-        "D": read_only,
-        "N": np.where(np.arange(rows) == 1, np.nan, v),
-        "P": records,
-        "W": np.datetime64("2024-02-27") + i,
-        "U": np.array(["a", "bc", "", "d", "a"])[:rows],
-        "rng": np.random.default_rng(1),
-        "old": np.random.RandomState(1),
-        "std": random.Random(1),
+        **{"v": v.copy, "w": w.copy, "A": A.copy, "B": B.copy, "i": i.copy, "j": j.copy},
+        "f": lambda: v.astype("f4"),
+        "h": lambda: v.astype("f2"),
+        "b": lambda: v > 0.4,
+        "M": lambda: A > 0.4,
+        "I": lambda: (A * rows).astype(int),
+        "u": lambda: (j + 1).astype(np.uint8),
+        "z": lambda: v + 1j * w,
+        "c": lambda: (w - 1j).astype("c8"),
+        "k": lambda: k,
+        "t": lambda: 1 / (rows + 2),
+        "n": lambda: np.int64(k),
+        "s": lambda: np.float64(0.3 + rows / 17),
+        "o": lambda: np.array(0.25 + rows),
+        "S": lambda: A @ A.T + np.eye(rows),
+        "T": lambda: np.stack([A, B]),
+        "F": lambda: A.copy("F"),
+        "X": lambda: np.repeat(B, 2, axis=1)[:, ::2],
+        "R": lambda: B.copy()[::-1],
+        "E": lambda: v.astype(v.dtype.newbyteorder()),
+        "D": lambda: _read_only(v.copy()),
+        "N": lambda: np.where(np.arange(rows) == 1, np.nan, v),
+        "P": lambda: np.array(list(zip(i, w, strict=True)), [("n", "i4"), ("x", "f8")]),
+        "W": lambda: np.datetime64("2024-02-27") + i,
+        "U": lambda: np.array(["a", "bc", "", "d", "a"])[:rows],
+        "rng": lambda: np.random.default_rng(1),
+        "old": lambda: np.random.RandomState(1),
+        "std": lambda: random.Random(1),
     }
 
 
-_NAMES = list(arguments(*SIZES[0]))
+def arguments(names, sizes=SIZES[0]):
+    return [_makers(*sizes)[name]() for name in names]
 
 
 def listed():
@@ -82,11 +89,11 @@ def listed():
 
 
 def as_function(spelling, parameters=None):
-    """A function, in a file of its own, that runs the statements and returns the last one's value."""
+    """A function, in a file of its own, that returns the value of the last statement."""
     statements = ast.parse(spelling).body
     if parameters is None:
         used = {node.id for node in ast.walk(ast.parse(spelling)) if isinstance(node, ast.Name)}
-        parameters = [name for name in _NAMES if name in used]
+        parameters = [name for name in _makers(*SIZES[0]) if name in used]
     lines = [ast.unparse(statement) for statement in statements]
     if isinstance(statements[-1], ast.Expr):
         lines[-1] = f"return {lines[-1]}"
@@ -102,9 +109,7 @@ def as_function(spelling, parameters=None):
 
 def _outcome(function, args):
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return function(*args)
+        return function(*args)
     except autograph.AutographError:
         raise
     except Exception as error:
@@ -142,6 +147,8 @@ def _assert_same(got, expected, got_args, expected_args):
 
 def _assert_same_items(got, expected):
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape), f"{got!r}, {expected!r}"
+    if got.tobytes() == expected.tobytes():
+        return
     if expected.dtype.kind in "fc":
         tolerance = 16 * np.finfo(expected.dtype).eps
         np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance)
@@ -151,22 +158,23 @@ def _assert_same_items(got, expected):
 
 def assert_same_call(plain, decorated, make_args):
     expected_args, got_args = make_args(), make_args()
-    expected, got = _outcome(plain, expected_args), _outcome(decorated, got_args)
-    _assert_same([got, *got_args], [expected, *expected_args], got_args, expected_args)
+    with warnings.catch_warnings(action="ignore"):
+        expected, got = _outcome(plain, expected_args), _outcome(decorated, got_args)
+        _assert_same([got, *got_args], [expected, *expected_args], got_args, expected_args)
     return expected
 
 
+def has_opaque_step(graph):
+    return any(node.attrs.get("reach") is Reach.ANYTHING for node in graph.walk())
+
+
 def check(spelling, backend="numpy"):
-    """Compare the calls at every size. Returns the names of the ops in the traces that returned."""
+    """Compare the calls at every size. Returns whether a trace that returned had an opaque step."""
     plain, names = as_function(spelling)
     decorated = autograph.function(plain, backend=backend)
-    used = set()
+    opaque = False
     for place, sizes in enumerate(SIZES if names else SIZES[:1]):
-
-        def make_args(sizes=sizes):
-            values = arguments(*sizes)
-            return [values[name] for name in names]
-
+        make_args = functools.partial(arguments, names, sizes)
         try:
             expected = assert_same_call(plain, decorated, make_args)
         except AssertionError as error:
@@ -174,15 +182,15 @@ def check(spelling, backend="numpy"):
             raise
         if place < 2 and not (isinstance(expected, type) and issubclass(expected, Exception)):
             graph = decorated.get_concrete_function(*make_args()).graph
-            used |= {node.op.name for node in graph.walk()}
-    return used
+            opaque |= has_opaque_step(graph)
+    return opaque
 
 
 def _report(backend):
     tally = Counter()
     for spelling, _ in listed():
         try:
-            verdict = "opaque" if "call" in check(spelling, backend) else "staged"
+            verdict = "opaque" if check(spelling, backend) else "staged"
         except autograph.AutographError:
             verdict = "refused"
         except AssertionError:

@@ -3,6 +3,7 @@
 import os
 import sys
 import sysconfig
+import types
 from functools import cache
 from importlib.util import find_spec
 
@@ -17,7 +18,7 @@ def is_library(function: object) -> bool:
     """
     function = getattr(function, "__func__", function)
     code = getattr(function, "__code__", None)
-    if code is not None:
+    if isinstance(code, types.CodeType):
         return _is_library_file(code.co_filename)
     name = getattr(function, "__module__", None)
     if not isinstance(name, str):

@@ -120,6 +120,9 @@ def indexed(value: Any) -> Indexed | None:
         return Indexed(
             lambda: numpy.length(value), lambda index: invoke(operator.getitem, value, index), True
         )
+    if isinstance(value, numpy.Flat):
+        value.begin_iteration()
+        return Indexed(lambda: numpy.length(value), value.item, True)
     if state.is_volatile(value):
         return None
     if isinstance(value, range | StagedRange):
@@ -203,7 +206,7 @@ def advance(source: Any) -> Any:
         step = lambda: assign(found, invoke(invoke(getattr, source, "__next__")))  # noqa: E731
         try_statement(step, [(lambda: StopIteration, lambda error: None)], None, None)
     else:
-        if not is_opaque(source):
+        if not is_opaque(source) and not isinstance(source, numpy.Flat):
             fail(TypeError(f"'{invoke(type, source).__name__}' object is not an iterator"))
         return state.or_unbound(host_call(next, (source, UNBOUND)))
     return found.get()

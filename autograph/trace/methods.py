@@ -39,8 +39,22 @@ def _rule(name: str, *classes: type) -> Callable[[Callable[..., Any]], Callable[
     return register
 
 
+def _listed(array: Staged) -> Any:
+    """`array.tolist()`, by a staged loop."""
+
+    def add(row: Any) -> None:
+        invoke(list.append, result, call_method(row, "tolist", (), {}))
+
+    result = lists.born([], f"tolist {array.tensor.ndim}")
+    iteration.for_each(array, add)
+    return result
+
+
 def call_method(holder: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     def by_python() -> Any:
+        has_rows = is_tensor(holder) and holder.tensor.ndim and holder.tensor.dtype.kind in "biufc"
+        if name == "tolist" and has_rows and not (args or kwargs):
+            return _listed(holder)
         return _at_run_time(holder, name, args, kwargs)
 
     if isinstance(holder, Staged) and numpy.has_method(holder, name):

@@ -85,7 +85,7 @@ def negation(value: Any) -> Any:
 def length(value: Any) -> Any:
     if method := special(value, "len"):
         return sequences.as_index(invoke(method, value))
-    if is_tensor(value):
+    if is_tensor(value) or isinstance(value, numpy.Flat):
         return numpy.length(value)
     if isinstance(value, sequences.SEQUENCES):
         return sequences.length(value)

@@ -5,6 +5,7 @@ import pytest
 
 import autograph
 from kernels import WORKLOADS
+from spellings import has_opaque_step
 
 
 def assert_close(got, expected):
@@ -25,4 +26,4 @@ def test_kernel_matches(name, backend, sizes):
     for size in sizes:
         assert_close(decorated(*make_args(size)), kernel(*make_args(size)))
     graph = decorated.get_concrete_function(*make_args(sizes[-1])).graph
-    assert "call" not in {node.op.name for node in graph.walk()}
+    assert not has_opaque_step(graph)

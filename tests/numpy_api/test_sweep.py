@@ -16,8 +16,8 @@ UFUNCS = sorted(
 
 @pytest.mark.parametrize(("spelling", "may_be_opaque"), SPELLINGS, ids=[s for s, _ in SPELLINGS])
 def test_spelling_matches(spelling, may_be_opaque):
-    used = check(spelling)
-    assert may_be_opaque or "call" not in used
+    is_opaque = check(spelling)
+    assert may_be_opaque or not is_opaque
 
 
 @pytest.mark.parametrize("name", UFUNCS)
@@ -26,7 +26,7 @@ def test_every_ufunc_matches(name):
     takes_floats = any(loop.startswith("d") for loop in loops)
     operands = {"ldexp": "v, i", "isnat": "W"}.get(name) or ("v, w" if takes_floats else "i, j")
     arguments = operands.split(", ")[: getattr(np, name).nin]
-    assert "call" not in check(f"np.{name}({', '.join(arguments)})")
+    assert not check(f"np.{name}({', '.join(arguments)})")
 
 
 def test_sweep_covers_every_listed_function():

@@ -26,6 +26,7 @@ from autograph.trace.numpy.sizes import as_index, size_of
 from autograph_runtime.ops.inference import stand_in
 
 __all__ = [
+    "Flat",
     "array_of",
     "as_index",
     "attribute",

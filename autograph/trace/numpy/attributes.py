@@ -1,11 +1,13 @@
 """The attributes of arrays and scalars, and the objects that are there only to be subscripted."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograph.trace.context import refuse
+from autograph.trace.context import refuse, site, trace
+from autograph.trace.decisions import Site
 from autograph.trace.emit import natively
 from autograph.trace.numpy import indexing
 from autograph.trace.numpy.arrays import as_array, copied, in_line, is_numeric, tensor_of
@@ -13,7 +15,7 @@ from autograph.trace.numpy.elementwise import imag, real
 from autograph.trace.numpy.generic import generic
 from autograph.trace.numpy.registry import Decline, decline_unless
 from autograph.trace.numpy.shapes import matrix_transpose, transpose
-from autograph.trace.numpy.sizes import is_integer, product, shape_of, times
+from autograph.trace.numpy.sizes import is_integer, product, python_op, shape_of, times
 from autograph.trace.values import Staged, Symbolic, is_array
 from autograph_runtime.ops.inference import stand_in
 from autograph_runtime.ops.long_tail import get_flag, get_strides, index_grid, set_flat
@@ -24,10 +26,28 @@ _GRIDS = ("mgrid", "ogrid", "r_", "c_")
 class Flat(Symbolic):
     """`array.flat`."""
 
-    __slots__ = ("array",)
+    __slots__ = ("_time", "_user", "array")
 
     def __init__(self, array: Staged) -> None:
         self.array = array
+        self._time = trace().journal.tick()
+        self._user: Site | None = None
+
+    def begin_iteration(self) -> None:
+        """The real object is its own iterator, and would go on from where it was left."""
+        if self._user not in (None, site()) or trace().journal.is_older_than_block(self._time):
+            refuse("this `.flat` may have been iterated before.", "Take `.flat` afresh each time.")
+        self._user = site()
+
+    def item(self, place: Any) -> Any:
+        """The item at a place that is in range, read from the array itself and not a copy."""
+        if self.array.tensor.c_contiguous:
+            return indexing.pick(in_line(self.array), place)
+        indices: list[Any] = []
+        for size in reversed(shape_of(self.array)):
+            indices.insert(0, python_op(operator.mod, place, size))
+            place = python_op(operator.floordiv, place, size)
+        return indexing.pick(self.array, tuple(indices))
 
 
 class Flags(Symbolic):

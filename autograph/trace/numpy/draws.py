@@ -13,7 +13,7 @@ import numpy as np
 from autograph.trace.emit import emit
 from autograph.trace.numpy.arrays import as_array, as_dtype, as_operand, is_numeric, tensor_of
 from autograph.trace.numpy.registry import Decline, decline_unless
-from autograph.trace.numpy.sizes import as_sizes, is_integer
+from autograph.trace.numpy.sizes import as_flag, as_sizes, is_integer
 from autograph.trace.numpy.stand_ins import templates
 from autograph.trace.values import Staged, is_array, is_number
 from autograph_runtime import ops
@@ -29,7 +29,7 @@ from autograph_runtime.graph.types import (
     laid_out,
     scalar_type,
 )
-from autograph_runtime.ops.inference import broadcast
+from autograph_runtime.ops.inference import broadcast, stand_in
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
@@ -110,11 +110,15 @@ def draw(
 
 def _python_type(name: str, parameters: Sequence[Any]) -> Type:
     if name in _PYTHON_COUNTS:
-        decline_unless(all(tensor_of(parameter) == INT for parameter in parameters))
+        decline_unless(all(map(is_integer, parameters)))
         return INT
     decline_unless(name in _PYTHON_REALS)
-    decline_unless(all(tensor_of(parameter) in (INT, FLOAT) for parameter in parameters))
-    return FLOAT
+    types = [tensor_of(parameter) for parameter in parameters]
+    if all(type_ in (INT, FLOAT) for type_ in types):
+        return FLOAT
+    # These two compute with their parameters, whose types therefore carry over.
+    decline_unless(name in ("uniform", "gauss", "normalvariate") and not any(t.ndim for t in types))
+    return tensor_of(sum(map(stand_in, types), 1.0))
 
 
 def _shape(size: Any) -> Shape:
@@ -174,9 +178,9 @@ def _choice_type(cls: type, given: Mapping[str, Any], size: Shape | None) -> Typ
     if is_numeric(pool) and not tensor_of(pool).ndim:
         if size is not None:
             return array_type(np.int64, size)
-        decline_unless(given.get("replace", True) is True)
+        replace = as_flag(given.get("replace", True))
         scratch: Any = np.random.default_rng(0) if cls is np.random.Generator else cls(0)
-        return tensor_of(scratch.choice(1, p=[1.0] if "p" in given else None))
+        return tensor_of(scratch.choice(1, replace=replace, p=[1.0] if "p" in given else None))
     source = as_array(pool).tensor
     shape = (*(size or ()), *source.shape[1:])
     return array_type(source.dtype, shape) if shape else scalar_type(source.dtype)

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.emit import emit
+from autograph.trace.emit import emit, lift
 from autograph.trace.numpy.arrays import (
     array_of,
     as_array,
+    element_of,
     is_numeric,
     is_sequence,
     is_staged_list,
@@ -23,6 +24,7 @@ from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.template import leaves
 from autograph_runtime.ops.indexing import Entry
+from autograph_runtime.ops.inference import may_not_fit
 
 
 @dataclass
@@ -110,6 +112,9 @@ def put(array: Staged, key: Any, value: Any) -> None:
         decline_unless(is_numeric(value) and not tensor_of(value).ndim)
         emit(ops.store, array, value, *subscript.operands)
         return
+    if not subscript.is_advanced and is_sequence(value):
+        # NumPy writes a list's items one at a time, which a view or an error among them shows.
+        decline_unless(all(_is_safe_item(leaf, array.tensor.dtype) for leaf in leaves(value)))
     source = value if is_numeric(value) else array_of(value, array.tensor.dtype)
     if subscript.is_advanced:
         emit(ops.scatter, array, source, *subscript.operands, index=index)
@@ -120,6 +125,12 @@ def put(array: Staged, key: Any, value: Any) -> None:
     # `a[i:j] += b` ends by assigning the view, which it has just updated, to itself.
     if not (is_array(source) and target.tensor.writeable and _same(source.value, target.value)):
         emit(ops.assign, target, source)
+
+
+def _is_safe_item(item: Any, dtype: np.dtype[Any]) -> bool:
+    if is_staged_list(item):
+        return not element_of(item).is_array and bool(np.can_cast(element_of(item).dtype, dtype))
+    return is_numeric(item) and not is_array(item) and not may_not_fit(lift(item), dtype)
 
 
 def _same(first: Value, second: Value) -> bool:

@@ -37,7 +37,7 @@ from autograph.trace.values import Staged, is_array
 from autograph_runtime import ops
 from autograph_runtime.graph.types import NUMBER_TYPES
 
-_MOST_LISTED_ITEMS = 64
+_MOST_LISTED_ITEMS = 16
 _WHOLE = slice(None)
 _REVERSED = slice(None, None, -1)
 

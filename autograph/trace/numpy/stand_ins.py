@@ -50,8 +50,8 @@ class Recipe:
         if dtype.kind not in "iufc":
             return np.ones(shape, dtype)
         if len(shape) > 1:
-            identity = np.eye(*shape[-2:], dtype=dtype)
-            return np.broadcast_to(identity + dtype.type(0.25 + self.index), shape)
+            identity = np.eye(shape[-2], shape[-1])
+            return np.broadcast_to((identity + 0.25 + self.index).astype(dtype), shape)
         if dtype.kind in "iu":
             return np.full(shape, self.index if shape else self.integer, dtype)
         return np.linspace(0.25, 0.75, math.prod(shape)).astype(dtype).reshape(shape)

@@ -53,7 +53,8 @@ _SIZED_BY_LATER = _names(
 )
 
 TYPED_BY_SIZES = _names("""
-    array_split corrcoef cov dsplit hsplit matrix_power split squeeze unstack vsplit
+    array_split corrcoef cov cross dsplit histogramdd hsplit matrix_power split squeeze unstack
+    vsplit
 """)
 """Sizes and integers decide the result's rank or dtype, or how many results there are."""
 

@@ -95,6 +95,7 @@ def library_functions() -> dict[str, Callable[..., Any]]:
         ("python.math", math, _MATH),
         ("python.int", int, "bit_count bit_length"),
         ("python.float", float, "is_integer"),
+        ("np.float64", np.float64, "is_integer"),
     ]
     functions = {
         f"{prefix}.{name}": getattr(namespace, name)
