@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from autograph_runtime import ops
 from autograph_runtime.backends import native
-from autograph_runtime.backends.native.control import STRIP_TRIPS
+from autograph_runtime.backends.native.control.loops import STRIP_TRIPS
 from autograph_runtime.errors import StagingError
 from autograph_runtime.graph.types import INT, array_type, type_of
 from graphs import any_size, assert_backends_agree, compiled, graph_of
@@ -28,7 +28,7 @@ def shifted_copy(g, out, source, start, stop, scale, shift):
 def test_hoisted_checks_keep_wrapping_errors_and_earlier_writes():
     graph = graph_of(shifted_copy, VECTOR, VECTOR, INT, INT, INT, INT)
     run = native.compile_graph(graph)
-    assert "unchecked" in native.program_of(run).llvm_ir()
+    assert native.program_of(run).llvm_ir().count("load double") == 2, "there are two versions"
     for case in itertools.product([-7, -1, 0, 2], [0, 3, 6, 7], [-1, 0, 1, 2], [-7, -1, 0, 1, 5]):
         assert_backends_agree(graph, np.zeros(6), np.arange(6.0), *case, run=run)
     length = 2 * STRIP_TRIPS + 5
@@ -69,9 +69,20 @@ def test_computed_indices_follow_numpy(start, stop, step, steps, describe):
 def test_a_counter_overflows_exactly_where_it_should(first, overflows):
     run = compiled(lambda g: g.loop(0, 10, 1, [first], lambda _, count: [g.py("add", count, 1)]))
     if overflows:
-        pytest.raises(StagingError, run)
+        with pytest.raises(StagingError):
+            run()
     else:
         assert run() == (2**63 - 1,)
+
+
+def test_only_the_branch_that_is_taken_can_overflow():
+    def build(g, test, n):
+        return g.cond(test, lambda: [g.py("floordiv", n, 2)], lambda: [g.py("mul", n, 3)])
+
+    run = compiled(build, True, 0)
+    assert [run(True, -7), run(False, -7), run(True, 2**62)] == [(-4,), (-21,), (2**61,)]
+    with pytest.raises(StagingError, match="64 bits"):
+        run(False, 2**62)
 
 
 def test_accesses_through_aliases_stay_in_order():

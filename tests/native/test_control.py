@@ -11,7 +11,7 @@ import pytest
 
 from autograph_runtime import ops
 from autograph_runtime.backends import native
-from autograph_runtime.backends.native.control import STRIP_TRIPS
+from autograph_runtime.backends.native.control.loops import STRIP_TRIPS
 from autograph_runtime.graph.types import INT, ListType, array_type
 from graphs import any_size, assert_backends_agree, compiled, graph_of
 

@@ -10,12 +10,12 @@ import weakref
 
 import numpy as np
 import pytest
-from graphs import assert_same, graph_of, outcome
 
 from autograph_runtime import ops
 from autograph_runtime.backends import native
 from autograph_runtime.backends import numpy as reference
 from autograph_runtime.graph.types import array_type, join, laid_out
+from graphs import assert_same, graph_of, outcome
 
 VAGUE = laid_out(array_type(np.int64, [None]), (0,), contiguous=False)
 FRESH = array_type(np.int64, [3])
@@ -98,7 +98,11 @@ def observe(run, state, made):
     results = outcome(run, arguments)
     arrays = [*arguments, *(results if isinstance(results, tuple) else ())]
     pairs = itertools.combinations(arrays, 2)
-    return results, arguments, [(one is other, np.shares_memory(one, other)) for one, other in pairs]
+    return (
+        results,
+        arguments,
+        [(one is other, np.shares_memory(one, other)) for one, other in pairs],
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -137,7 +137,7 @@ class Emitter:
             if is_control(node):
                 control.emit(self, node, dying.get(node, []))
             elif node.op is not ops.constant and node.op is not ops.undefined:
-                self._plain(node)
+                self.plain(node)
             self.release([value for value in dying.get(node, []) if value in self.alive])
         return [value for value in last_uses if value in lasting]
 
@@ -174,7 +174,7 @@ class Emitter:
 
     # Nodes without control flow
 
-    def _plain(self, node: Node) -> None:
+    def plain(self, node: Node) -> None:
         reason = "it has no lowering"
         for lowering in lowerings_of(node.op):
             try:
@@ -222,9 +222,8 @@ class Emitter:
                 self.memory.release(temporary)
         merge = None
         if any(way is Exit.FALL_BACK for way, _ in context.cold_blocks):
-            done = builder.append_basic_block()
             merged = [output for output in node.outputs if output not in self.lifetimes.on_stack]
-            merge = records.Merge(done, [output.type for output in merged])
+            merge = records.Merge.after(builder, "merged", merged)
             merge.jump(builder, [context.outputs[output] for output in merged])
         following = builder.block
         for (way, count), block in context.cold_blocks.items():

@@ -41,8 +41,8 @@ class Cost:
     varies: bool = False
     """The trip also burns amounts that are known only at run time."""
 
-    def is_small(self, trips: int | None) -> bool:
-        return trips is not None and not self.varies and trips * self.fixed <= FULL_TANK
+    def is_small(self, trips: int) -> bool:
+        return not self.varies and trips * self.fixed <= FULL_TANK
 
 
 class Pacing:
@@ -81,6 +81,12 @@ class Pacing:
         else:
             self._costs[-1].varies = True
             self._burn(units)
+
+    def absorb(self, inner: Cost, trips: int) -> None:
+        """Take on the cost of trips that an inner loop may not have paid for."""
+        if self._costs:
+            self._costs[-1].fixed += trips * inner.fixed
+            self._costs[-1].varies |= inner.varies
 
     def check(self, loop: Node, cost: Cost, trips: Index = 1) -> None:
         """Pay for some trips of a loop, and poll if the fuel has run out."""

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from llvmlite import ir
 
 from autograph_runtime import ops
 from autograph_runtime.graph.graph import Graph
@@ -39,6 +40,19 @@ _ADD, _SUBTRACT, _MODULO, _MASK, _DIVIDE, _SHIFT = (
     for name in ("add", "sub", "mod", "and_", "floordiv", "rshift")
 )
 _MAX_COUNTER_DEPTH = 32
+_CHECKED = {
+    operator.add: ir.IRBuilder.sadd_with_overflow,
+    operator.sub: ir.IRBuilder.ssub_with_overflow,
+    operator.mul: ir.IRBuilder.smul_with_overflow,
+}
+
+
+def with_overflow(
+    builder: ir.IRBuilder, node: Node, *operands: ir.Value
+) -> tuple[ir.Value, ir.Value]:
+    """The wrapped result of a node in `ARITHMETIC`, and whether it overflowed."""
+    pair = _CHECKED[ARITHMETIC[node.op]](builder, *operands)
+    return builder.extract_value(pair, 0), builder.extract_value(pair, 1)
 
 
 class Ranges:
@@ -54,6 +68,10 @@ class Ranges:
         if value.is_constant and isinstance(value.constant, int):
             return Range(value.constant, value.constant)
         return self._ranges.get(value) or _type_range(value)
+
+    def most_trips(self, loop: Node) -> int:
+        low, high = self.of(loop.blocks[0].params[0])
+        return high - low + 1
 
     def _block(self, block: Block) -> None:
         for node in block.nodes:
@@ -85,7 +103,7 @@ class Ranges:
         if step.high <= 0 and stop.low < high:
             low = stop.low + 1
         self._ranges[body.params[0]] = Range(_clamp(low), _clamp(high))
-        trips = high - low + 1
+        trips = self.most_trips(node)
         carried = zip(body.params[1:], node.inputs[3:], body.results[1:], node.outputs, strict=True)
         for param, first, following, output in carried:
             change = _change(param, following, 0) if param.type == INT else None

@@ -27,7 +27,8 @@ from autograph_runtime.backends.native.values import (
     multiply,
     register_type,
 )
-from autograph_runtime.graph.types import ListType, TensorType, Type, array_type
+from autograph_runtime.graph.nodes import Value
+from autograph_runtime.graph.types import INT, ListType, TensorType, Type, array_type
 
 _INTEGER_FIELDS = ("count", "length", "capacity")
 
@@ -138,6 +139,14 @@ class Merge:
         self._types = types
         builder = ir.IRBuilder(block)
         self._phis = [[builder.phi(part) for _, part in part_places(type_)] for type_ in types]
+
+    @classmethod
+    def after(
+        cls, builder: ir.IRBuilder, name: str, values: Sequence[Value], counters: int = 0
+    ) -> "Merge":
+        """A new block that merges some i64 counters, and then these values."""
+        types = [INT] * counters + [value.type for value in values]
+        return cls(builder.append_basic_block(name), types)
 
     def add_edge(self, source: ir.Block, values: Sequence[Held]) -> None:
         for phis, held, type_ in zip(self._phis, values, self._types, strict=True):

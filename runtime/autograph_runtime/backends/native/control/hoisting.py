@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from llvmlite import ir
 
 from autograph_runtime import ops
-from autograph_runtime.backends.native.ranges import ANY, ARITHMETIC, Range, Ranges
+from autograph_runtime.backends.native.ranges import ANY, ARITHMETIC, Range, Ranges, with_overflow
 from autograph_runtime.backends.native.values import TRUE, Array
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.types import INT
@@ -27,12 +27,6 @@ if TYPE_CHECKING:
 
 MAX_NODES = 120
 """A longer body gains too little to be compiled twice."""
-
-_CHECKED = {
-    operator.add: ir.IRBuilder.sadd_with_overflow,
-    operator.sub: ir.IRBuilder.ssub_with_overflow,
-    operator.mul: ir.IRBuilder.smul_with_overflow,
-}
 
 
 class HoistedChecks:
@@ -62,10 +56,9 @@ class HoistedChecks:
             computed = {self._counter: end}
             for node in self._arithmetic():
                 operands = [self._operand(emitter, value, computed) for value in node.inputs]
-                checked = _CHECKED[ARITHMETIC[node.op]](builder, *operands)
-                computed[node.output] = builder.extract_value(checked, 0)
+                computed[node.output], overflows = with_overflow(builder, node, *operands)
                 if node not in self._ranges.exact:
-                    passed = builder.and_(passed, builder.not_(builder.extract_value(checked, 1)))
+                    passed = builder.and_(passed, builder.not_(overflows))
             for index, array, axis in self._accesses:
                 held = emitter.held(array)
                 assert isinstance(held, Array)
