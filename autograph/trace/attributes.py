@@ -14,6 +14,7 @@ from autograph.trace.branches import distribute, if_unbound
 from autograph.trace.context import fail, invoke, refuse, trace
 from autograph.trace.emit import natively
 from autograph.trace.export import is_local_class
+from autograph.trace.guards import Meaning
 from autograph.trace.heap import before_change, birth_of
 from autograph.trace.host import host_call
 from autograph.trace.kinds import fields_of, is_transparent, is_users_class, slot_names
@@ -119,8 +120,9 @@ def _attribute_dict(instance: Any) -> Any:
         return host_call(vars, (instance,))
     if isinstance(instance, types.ModuleType):
         return outside.register_fixed(vars(instance), source.path)
+    fields = Meaning("fields", source)
     return outside.register(
-        vars(instance), trace().guards.fetch(f"{source.variable}.__dict__", source.path)
+        vars(instance), trace().guards.fetch(f"{source.variable}.__dict__", source.path, fields)
     )
 
 

@@ -23,11 +23,28 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Meaning:
+    """What a step does, as data. Saving refuses a step on an argument that has none."""
+
+    verb: str
+    """A fetch is one of `description.ACCESSES`; a test is class, equal, count, lacks or apart."""
+    subject: Source
+    operand: Any = None
+
+
+@dataclass(frozen=True)
 class Step:
     code: str
     reason: str
     """What has changed if the step fails or raises."""
     is_test: bool
+    meaning: Meaning | None = None
+    fetched: Source | None = None
+
+    @property
+    def variables(self) -> set[str]:
+        """The names in its code, which include those of the variables that it uses."""
+        return set(compile(self.code, "<guard>", "exec").co_names)
 
 
 @dataclass
@@ -50,6 +67,8 @@ class Guards:
     object_inputs: dict[int, Value] = field(default_factory=dict)
     distinct: set[int] = field(default_factory=set)
     """Those whose identity matters, since they are written or compared."""
+    written: dict[tuple[str, Any], str] = field(default_factory=dict)
+    """The path of each place that a run may write, by its holder's variable and its key."""
     _names: dict[int, str] = field(default_factory=dict)
     _fetched: dict[str, Source] = field(default_factory=dict)
     _tested: set[str] = field(default_factory=set)
@@ -60,23 +79,28 @@ class Guards:
             self.namespace[name] = constant
         return self._names[id(constant)]
 
-    def fetch(self, expression: str, path: str) -> Source:
+    def fetch(self, expression: str, path: str, meaning: Meaning | None = None) -> Source:
         if expression not in self._fetched:
             source = self._fetched[expression] = Source(f"v{len(self._fetched)}", path)
-            self.steps.append(Step(f"{source.variable} = {expression}", f"`{path}` is gone", False))
+            code = f"{source.variable} = {expression}"
+            self.steps.append(Step(code, f"`{path}` is gone", False, meaning, source))
         return self._fetched[expression]
 
-    def require(self, test: str, reason: str) -> None:
+    def require(self, test: str, reason: str, meaning: Meaning | None = None) -> None:
         if test not in self._tested:
             self._tested.add(test)
-            self.steps.append(Step(test, reason, True))
+            self.steps.append(Step(test, reason, True, meaning))
 
     def require_same(self, source: Source, constant: Any) -> None:
-        self.require(f"{source.variable} is {self.bind(constant)}", f"`{source.path}` changed")
+        test = f"{source.variable} is {self.bind(constant)}"
+        self.require(test, f"`{source.path}` changed", Meaning("equal", source, constant))
 
     def require_class(self, source: Source, cls: type) -> None:
         test = f"type({source.variable}) is {self.bind(cls)}"
-        self.require(test, f"the type of `{source.path}` changed")
+        self.require(test, f"the type of `{source.path}` changed", Meaning("class", source, cls))
+
+    def require_count(self, source: Source, count: int, reason: str) -> None:
+        self.require(f"len({source.variable}) == {count}", reason, Meaning("count", source, count))
 
     def require_equal(self, source: Source, constant: Any) -> None:
         """Equal, of one type, and with one sign even if zero."""
@@ -84,7 +108,7 @@ class Guards:
         test = f"{source.variable} == {self.bind(constant)}"
         if not _equality_suffices(constant):
             test = f"repr({source.variable}) == {self.bind(repr(constant))}"
-        self.require(test, f"`{source.path}` changed")
+        self.require(test, f"`{source.path}` changed", Meaning("equal", source, constant))
 
     def source_of(self, value: Any) -> Source | None:
         known = self.objects.get(id(value))
@@ -100,7 +124,8 @@ class Guards:
             if len(sources) > 1:
                 identities = ", ".join(f"id({source.variable})" for source in sources)
                 reason = f"two {cls.__name__} objects became one"
-                self.require(f"len({{{identities}}}) == {len(sources)}", reason)
+                apart = Meaning("apart", sources[0], sources)
+                self.require(f"len({{{identities}}}) == {len(sources)}", reason, apart)
         self.objects.clear()
         for entry in self.inputs:
             entry.example = None

@@ -15,6 +15,8 @@ class History:
         self._values: dict[str, set[str]] = {}
         self._shapes: dict[tuple[str, int], Shape] = {}
         self.signature_paths: set[str] = set()
+        self.rewritten: set[str] = set()
+        """Numbers that the function itself changes, such as a count of its calls."""
         self.errors_raise = False
         """The current call is under an `np.errstate` in which any arithmetic may raise."""
 
@@ -24,7 +26,7 @@ class History:
         limit = _STRINGS_BEFORE_GENERAL if isinstance(value, str) else 1
         if len(seen) <= limit:
             seen.add(repr(value))
-        return len(seen) > limit or path in self.signature_paths
+        return len(seen) > limit or path in self.signature_paths or path in self.rewritten
 
     def general_shape(self, path: str, shape: Shape) -> Shape:
         """Record a shape, and return it with None for each size that has changed."""

@@ -19,7 +19,7 @@ import numpy as np
 
 from autograph.convert import original
 from autograph.trace.context import trace
-from autograph.trace.guards import Input, Source
+from autograph.trace.guards import Input, Meaning, Source
 from autograph.trace.journal import Location
 from autograph.trace.kinds import is_local_function, is_transparent, is_users_function
 from autograph.trace.values import UNBOUND, BoundMethod, Staged, Symbolic, is_plain
@@ -58,8 +58,8 @@ def adopt(value: Any, source: Source) -> Any:
     if isinstance(value, tuple) and len(value) <= _LONGEST_TUPLE and _is_bare_tuple(value):
         guards.require_class(source, cls)
         guards.classes.update(cls.__mro__)
-        guards.require(f"len({source.variable}) == {len(value)}", f"`{source.path}` changed")
-        items = (adopt(item, part(source, f"[{index}]")) for index, item in enumerate(value))
+        guards.require_count(source, len(value), f"`{source.path}` changed")
+        items = (adopt(item, item_of(source, index)) for index, item in enumerate(value))
         return tuple.__new__(cls, items)
     if is_plain(value):
         guards.require_equal(source, value)
@@ -78,6 +78,11 @@ def _is_bare_tuple(value: tuple[Any, ...]) -> bool:
 def part(source: Source, accessor: str) -> Source:
     """`accessor` is our own text, such as ".__func__" or "[0]", never the user's."""
     return trace().guards.fetch(source.variable + accessor, source.path + accessor)
+
+
+def item_of(source: Source, index: int) -> Source:
+    meaning = Meaning("item", source, index)
+    return trace().guards.fetch(f"{source.variable}[{index}]", f"{source.path}[{index}]", meaning)
 
 
 def is_pinned(path: str) -> bool:
@@ -240,6 +245,8 @@ class Place(Location):
     """An item of an outside container, or an outside cell, slot or class attribute."""
 
     time = 0
+    first: Any = UNBOUND
+    """What stands for its contents at the call, once they are read."""
 
     def __init__(self, holder: Any, key: Any, path: str) -> None:
         self.holder, self.item, self.name = holder, key, path
@@ -260,7 +267,8 @@ class Place(Location):
 
     def _load(self) -> Any:
         guards = trace().guards
-        holder = guards.objects[id(self.holder)][1].variable
+        source = guards.objects[id(self.holder)][1]
+        holder = source.variable
         known = source_of(self.item)
         key = known.variable if known else guards.bind(self.item)
         value = peek(self.holder, self.item)
@@ -270,13 +278,16 @@ class Place(Location):
             guards.require(
                 f"{key} not in {holder}" if isinstance(self.holder, dict) else absent,
                 f"`{self.name}` appeared",
+                None if known else Meaning("lacks", source, self.item),
             )
             return UNBOUND
         if isinstance(self.holder, dict | list):
             expression = f"{holder}[{key}]"
         elif isinstance(self.holder, types.CellType):
             expression = f"{holder}.cell_contents"
-        return self.adopt(value, guards.fetch(expression, self.name))
+        meaning = None if known else Meaning("item", source, self.item)
+        self.first = self.adopt(value, guards.fetch(expression, self.name, meaning))
+        return self.first
 
     def adopt(self, value: Any, source: Source) -> Any:
         return adopt(value, source)
@@ -332,18 +343,26 @@ def written_places(holder: Any) -> list[Place]:
     return [p for p in places if isinstance(p, Place) and p.holder is holder and p.written]
 
 
+def rewritten_numbers() -> set[str]:
+    """The paths of the numbers that the trace took for constants, but that it changes itself."""
+    guards, places = trace().guards, trace().journal.locations.values()
+    numbers = {p.name for p in places if isinstance(p, Place) and type(p.first) in (int, float)}
+    return {path for path in numbers.intersection(guards.written.values()) if not is_pinned(path)}
+
+
 def keys_of(container: Any) -> list[Any]:
     """The keys of an outside dict or the members of a set, as they were at the call."""
     guards = trace().guards
     source = guards.objects[id(container)][1]
     keys = tuple(container)
-    listed = guards.fetch(f"tuple({source.variable})", f"the keys of {source.path}")
+    path = f"the keys of {source.path}"
+    listed = guards.fetch(f"tuple({source.variable})", path, Meaning("keys", source))
     if all(type(key) is str for key in keys):
         guards.require_equal(listed, keys)
         return list(keys)
-    guards.require(f"len({listed.variable}) == {len(keys)}", f"`{source.path}` changed")
+    guards.require_count(listed, len(keys), f"`{source.path}` changed")
     for index, key in enumerate(keys):
-        entry = part(listed, f"[{index}]")
+        entry = item_of(listed, index)
         if is_plain(key) or not is_transparent(type(key)):
             guards.require_equal(entry, key)
         else:

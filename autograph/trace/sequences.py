@@ -15,6 +15,7 @@ from autograph.trace.branches import branch
 from autograph.trace.concretize import concrete, concrete_if_possible
 from autograph.trace.context import fail, invoke, restart, trace
 from autograph.trace.emit import emit, natively, type_in_trace
+from autograph.trace.guards import Meaning
 from autograph.trace.heap import before_change, birth_of, make_at_run_time
 from autograph.trace.host import host_call, host_query
 from autograph.trace.values import Staged, StagedList, StagedRange, is_opaque, is_plain, is_tensor
@@ -62,7 +63,8 @@ def table_of(items: Any, *, needed: bool = False) -> Staged | None:
         call = f"{guards.bind(_to_table)}({source.variable}, {guards.bind(type(items[0]))})"
         if varies:
             current.history.declare(path, (None,))
-        current.tables[id(items)] = outside.adopt(table, guards.fetch(call, path))
+        meaning = Meaning("ints" if type(items[0]) is int else "floats", source)
+        current.tables[id(items)] = outside.adopt(table, guards.fetch(call, path, meaning))
     return current.tables[id(items)]
 
 
@@ -95,7 +97,8 @@ def length(items: Any) -> Any:
     table = table_of(items)
     if table is not None:
         return numpy.length(table)
-    size = trace().guards.fetch(f"len({source.variable})", f"len({source.path})")
+    meaning = Meaning("length", source)
+    size = trace().guards.fetch(f"len({source.variable})", f"len({source.path})", meaning)
     return outside.adopt(len(items), size)
 
 

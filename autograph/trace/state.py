@@ -121,6 +121,9 @@ def write(place: Place, value: Any) -> None:
     if place.holds(value) and not stale:
         return  # As in `self.w -= step`, which puts back the same array.
     state.guards.distinct.add(id(place.holder))
+    state.guards.written[state.guards.objects[id(place.holder)][1].variable, place.item] = (
+        place.name
+    )
     if is_volatile(place.holder):
         mark_reachable([value])
     writer, args = _writer(place, value)

@@ -11,7 +11,7 @@ from typing import Any
 
 from autograph.operators.stager import current
 from autograph.trace import outside, python_calls  # noqa: F401 (it registers models)
-from autograph.trace.context import Call, Trace, invoke, refuse, running, send
+from autograph.trace.context import Call, Trace, invoke, refuse, restart, running, send
 from autograph.trace.decisions import Decisions
 from autograph.trace.export import Exporter
 from autograph.trace.guards import Guards, Source
@@ -126,6 +126,9 @@ class Tracer:
         _, result = run(lambda: invoke(root, *values[: len(args)], **keywords))
         if state.signal is not None:
             send(state.signal)
+        if changing := outside.rewritten_numbers() - self.history.rewritten:
+            self.history.rewritten |= changing
+            restart()
         exporter = Exporter(kept=True)
         template = exporter.template(result)
         state.body.results = exporter.operands
