@@ -1,0 +1,72 @@
+"""Turns a concrete function into a `Description`."""
+
+from dataclasses import replace
+
+from autograph.concrete import ConcreteFunction
+from autograph.saving.arguments import Arguments
+from autograph.saving.captured import Stale, State, WritesToState
+from autograph.trace.tracer import definition_of
+from autograph_runtime.executable import accepts
+from autograph_runtime.graph.types import TensorType, type_of
+from autograph_runtime.saved.description import Description, Part
+from autograph_runtime.saved.obstacles import Obstacles
+
+
+def describe(concrete: ConcreteFunction, obstacles: Obstacles | None = None) -> Description:
+    """The trace with the current values of what it captures. No array is copied.
+
+    What stands in the way is added to `obstacles`, or without them is raised. Whether a file can
+    hold the graph's nodes and the state's values is not looked at here.
+    """
+    found = obstacles or Obstacles()
+    try:
+        description = _describe(concrete, found)
+    except Stale as stale:
+        raise concrete._function._refusal(
+            f"this concrete function is out of date: {stale}.", "Get the concrete function again."
+        ) from None
+    if obstacles is None:
+        found.refuse_if_any(description.graph.name)
+    return description
+
+
+def _describe(concrete: ConcreteFunction, obstacles: Obstacles) -> Description:
+    traced, function = concrete._traced, concrete._function.python_function
+
+    def complain(problem: str) -> None:
+        remedy = (
+            "Pass arrays, numbers and distinct containers; bind the rest with functools.partial."
+        )
+        obstacles.add(definition_of(function), problem, remedy)
+
+    arguments = Arguments(function, traced, len(concrete._bound), complain)
+    state = State(traced.guards, arguments.other_steps, concrete._bound)
+    sources = {entry.value: entry.source for entry in traced.guards.inputs}
+    captured = {value: source for value, source in sources.items() if not arguments.part(source)}
+    for value, source in captured.items():
+        now = state.at(source)
+        if not accepts(value.type, now.value):
+            raise Stale(f"`{source.path}` is {type_of(now.value)}, not {value.type}")
+        if isinstance(value.type, TensorType):
+            now.input_type = value.type
+
+    rewriter = WritesToState(state, captured, obstacles)
+    graph = rewriter.graph(traced.graph)
+    used = set(replace(graph.body, params=[]).captured())
+    parts, params = arguments.parts, []
+    root = len(parts)
+    parts.append(Part("state", "state"))
+    for old, new in zip(traced.graph.body.params, graph.body.params, strict=True):
+        part = arguments.part(sources[old])
+        if part is None:
+            if new not in used and not isinstance(new.type, TensorType):
+                continue
+            name = state.name_of(state.at(sources[old]))
+            parts.append(part := Part(name, "item", root, name))
+        part.input = len(params)
+        params.append(new)
+    if rewriter.state_input in used:
+        parts[root].input = len(params)
+        params.append(rewriter.state_input)
+    graph.body.params = params
+    return Description(graph, arguments.parameters, parts, state.values, traced.result)
