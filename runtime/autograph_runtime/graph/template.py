@@ -61,6 +61,13 @@ def leaves(tree: Any) -> list[Any]:
 
 def fill(template: Any, operands: Sequence[Any]) -> Any:
     """A new copy of `template` with the operands in their places."""
+    # Kernels do this on every call, so the usual argument lists take a short way.
+    if type(template) is tuple:
+        return tuple(
+            [operands[t.index] if type(t) is Operand else fill(t, operands) for t in template]
+        )
+    if type(template) is dict and not template:
+        return {}
 
     def filled(leaf: Any) -> Any:
         cls = type(leaf)

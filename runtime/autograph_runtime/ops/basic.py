@@ -10,6 +10,7 @@ from autograph_runtime.graph.nodes import PURE, Effects, Kernel, Node, Op
 from autograph_runtime.graph.types import (
     OBJECT,
     Kind,
+    ObjectType,
     TensorType,
     Type,
     covers,
@@ -95,7 +96,7 @@ class Unbox(Op):
 
 def checked(value: Any, expected: Type, what: str, node: Node) -> Any:
     """`value`, once it is seen to have the type that the graph relies on."""
-    if expected == OBJECT or covers(expected, actual := type_of(value)):
+    if _plainly_has_type(value, expected) or covers(expected, actual := type_of(value)):
         return value
     raise StagingError.at(
         node.position.filename,
@@ -103,6 +104,21 @@ def checked(value: Any, expected: Type, what: str, node: Node) -> Any:
         f"{what} is {actual} on this run, but the graph needs {expected}.",
         "Convert it to one dtype and shape, or call it through autograph.py_function.",
     )
+
+
+def _plainly_has_type(value: Any, expected: Type) -> bool:
+    """The usual cases, without working out the value's type, which costs more than most kernels."""
+    if not isinstance(expected, TensorType):
+        return expected in (OBJECT, ObjectType(type(value)))
+    if type(value) is not np.ndarray:
+        return type(value) is expected.python_type and expected.dtype.kind in "biufc"
+    if not expected.is_array or value.dtype != expected.dtype or value.ndim != expected.ndim:
+        return False
+    flags, shape = value.flags, value.shape
+    if not (flags.c_contiguous and flags.writeable and (expected.ndim < 2 or expected.c_ordered)):
+        return False
+    sizes = zip(expected.shape, shape, strict=True)
+    return shape == expected.shape or all(known in (None, size) for known, size in sizes)
 
 
 class Identical(Op):

@@ -70,7 +70,7 @@ class Reshape(Op):
         if source.c_ordered:
             return [laid_out(result, result.order, source.contiguous)]
         if source.contiguous and source.is_static and result.is_static:
-            return [_reshaped_block(source, result)]
+            return [reshaped_view(source, result) or replace(result, writeable=True)]
         return [laid_out(result, None, contiguous=False)]
 
     def kernel(self, node: Node) -> Kernel:
@@ -83,7 +83,8 @@ class Reshape(Op):
         return Effects(views=(0,), reads_items=not source.c_contiguous, may_raise=not safe)
 
 
-def _reshaped_block(source: TensorType, result: TensorType) -> TensorType:
+def reshaped_view(source: TensorType, result: TensorType) -> TensorType | None:
+    """For known shapes and a contiguous source: the view's type, or None if NumPy copies."""
     shape, order = phantom(source).shape, source.order or ()
     strides = [math.prod(shape[a] for a in order[order.index(n) + 1 :]) for n in range(len(order))]
     # Nothing reads these items, and `copy=False` keeps NumPy from doing so.
@@ -91,7 +92,7 @@ def _reshaped_block(source: TensorType, result: TensorType) -> TensorType:
     try:
         return laid_out(result, *layout_of(outline.reshape(phantom(result).shape, copy=False)))
     except ValueError:
-        return replace(result, writeable=True)
+        return None
 
 
 class BroadcastTo(Op):

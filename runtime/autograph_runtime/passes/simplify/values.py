@@ -18,6 +18,7 @@ from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Node, Op, Value
 from autograph_runtime.graph.types import BOOL, INT, Kind
 from autograph_runtime.ops.indexing import subscript
+from autograph_runtime.ops.shapes import reshaped_view
 from autograph_runtime.passes.simplify.simplifier import NOT, Rule, Simplifier, made_by
 
 _LONGEST_SEARCH = 64
@@ -76,6 +77,17 @@ def _viewed_axis(view: Node, axis: int) -> list[_Axis]:
             sources.append([(view.inputs[0], source_axis)] if part == slice(None) else [])
         source_axis += part is not None
     return sources[axis]
+
+
+def _reshape(simplifier: Simplifier, node: Node) -> Sequence[Value] | None:
+    """Spells out the copy that a reshape is sure to make, so that it can fuse."""
+    array, *sizes = simplifier.lookup(node.inputs)
+    source, result = node.inputs[0].tensor, node.output.tensor
+    is_decided = source.contiguous and source.is_static and not node.effects.may_raise
+    if source.c_ordered or not (is_decided and result.is_static) or reshaped_view(source, result):
+        return None
+    copy = simplifier.builder.value(ops.astype, array, dtype=source.dtype, order="C")
+    return [simplifier.builder.value(ops.reshape, copy, *sizes)]
 
 
 def _load(simplifier: Simplifier, node: Node) -> Sequence[Value] | None:
@@ -145,6 +157,7 @@ def _with_neutral(neutral: int | bool, commutes: bool = True) -> Rule:
 
 RULES: dict[Op, Rule] = {
     ops.size: _size,
+    ops.reshape: _reshape,
     ops.load: _load,
     ops.convert: _convert,
     NOT: _not,

@@ -5,8 +5,19 @@ from autograph_runtime.backends.native.operations import (
     joining,
     linalg,
     products,
+    python_random,
     random,
     scans,
+    searching,
 )
 
-__all__ = ["indexing", "joining", "linalg", "products", "random", "scans"]
+__all__ = [
+    "indexing",
+    "joining",
+    "linalg",
+    "products",
+    "python_random",
+    "random",
+    "scans",
+    "searching",
+]

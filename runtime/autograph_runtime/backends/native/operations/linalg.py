@@ -10,17 +10,16 @@ from autograph_runtime import ops
 from autograph_runtime.backends.native import numpy_loops, small_linalg
 from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.loops.arithmetic import holds
+from autograph_runtime.backends.native.operations.arguments import array_argument, named_arguments
 from autograph_runtime.backends.native.operations.traversal import (
     each_index,
     item_as,
-    native_array,
     same_sizes,
     subarray,
 )
 from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.values import FALSE, Array, i64, known
 from autograph_runtime.graph.nodes import Node
-from autograph_runtime.graph.template import Operand
 from autograph_runtime.graph.types import array_type
 
 _GUFUNCS = {"inv": "inv", "solve": "solve", "det": "det", "cholesky": "cholesky_lo"}
@@ -53,10 +52,8 @@ def _linalg(context: Context, node: Node) -> None:
 
 
 def _operands(context: Context, node: Node, count: int) -> list[Array]:
-    positional = tuple(map(Operand, range(count)))
-    if tuple(node.attrs["args"]) != positional or node.attrs["kwargs"]:
-        raise Decline("there are options")
-    operands = [native_array(context, value) for value in node.inputs]
+    given = named_arguments(node, dict.fromkeys("ab"[:count]))
+    operands = [array_argument(context, argument) for argument in given.values()]
     if len(operands[0].shape) < 2:
         raise Decline("the operand is not a matrix")
     return operands

@@ -1,31 +1,39 @@
-"""Random draws, made natively from the user's own stream."""
+"""NumPy's random draws, made natively from the user's own stream."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
 from autograph_runtime import ops
-from autograph_runtime.backends.native import draws, scalars
 from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.formula import Real
 from autograph_runtime.backends.native.loops.arithmetic import holds
-from autograph_runtime.backends.native.operations import streams
+from autograph_runtime.backends.native.operations import distributions
+from autograph_runtime.backends.native.operations.arguments import (
+    array_argument,
+    has_axes,
+    named_arguments,
+    scalar_argument,
+    shape_argument,
+)
+from autograph_runtime.backends.native.operations.searching import bisect
+from autograph_runtime.backends.native.operations.streams import Stream
 from autograph_runtime.backends.native.operations.traversal import (
     broadcast_shape,
+    copy_items,
     each_index,
+    fill_output,
     item_as,
-    native_array,
     stretched,
 )
 from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.scalars.terms import DType
-from autograph_runtime.backends.native.symbols import I64
-from autograph_runtime.backends.native.values import Array, advance, i64, is_wide_integer, product
-from autograph_runtime.graph.nodes import Node, Value
+from autograph_runtime.backends.native.values import Array, add, i64, product
+from autograph_runtime.graph.nodes import Node
 from autograph_runtime.graph.template import fill
-from autograph_runtime.graph.types import INT, ObjectType, TensorType, type_of
+from autograph_runtime.graph.types import FLOAT, INT, array_type
 
 _PARAMETERS: dict[str, dict[str, Any]] = {
     "random": {},
@@ -35,109 +43,152 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
     "uniform": {"low": 0.0, "high": 1.0},
     "exponential": {"scale": 1.0},
     "integers": {"low": None, "high": None},
+    **distributions.PARAMETERS,
 }
-"""With their defaults. Each method takes `size` and `dtype` after them."""
+"""With their defaults. `size`, and for some `dtype`, come after them."""
 _LEGACY_NAMES = {
-    **{name: name for name in ("random", "standard_normal", "normal", "uniform")},
     "random_sample": "random",
     "rand": "random",
     "randn": "standard_normal",
     "randint": "integers",
 }
+_SURELY_ONE = 1e-9
+"""Probabilities whose sum is this close to 1 pass NumPy's check, however it adds them up."""
 
 
 @lowers(ops.draw)
 def _draw(context: Context, node: Node) -> None:
-    builder, generator, output = context.builder, node.inputs[0].type, node.output
-    cls = generator.cls if isinstance(generator, ObjectType) else None
-    is_legacy, offset = cls is np.random.RandomState, streams.offset(cls)
-    method = _LEGACY_NAMES.get(node.attrs["method"], "") if is_legacy else node.attrs["method"]
-    if (
-        offset is None
-        or method not in _PARAMETERS
-        or not draws.supports(method, output.tensor.dtype)
-    ):
-        raise Decline(f"there is no native {node.attrs['method']} for {generator}")
-    dtype, given = output.tensor.dtype, _arguments(node, method)
-    parameters = [_parameter(context, given[name], dtype) for name in _PARAMETERS[method]]
-    shape = _shape(context, given.get("size"), parameters)
+    stream, method = Stream(context, node.inputs[0]), node.attrs["method"]
+    if method in _ARRANGEMENTS:
+        return _ARRANGEMENTS[method](context, node, stream)
+    method = _LEGACY_NAMES.get(method, method)
+    if method not in _PARAMETERS or not stream.supports(method, node.output.tensor.dtype):
+        raise Decline(f"there is no native {node.attrs['method']}")
+    return _distribution(context, node, stream, method)
+
+
+def _distribution(context: Context, node: Node, stream: Stream, method: str) -> None:
+    builder, dtype, given = context.builder, node.output.tensor.dtype, _arguments(node, method)
+    dtypes = [
+        (INT if method == "integers" or n == "n" else FLOAT).dtype for n in _PARAMETERS[method]
+    ]
+    arguments = [given[name] for name in _PARAMETERS[method]]
+    parameters = [_parameter(context, *pair) for pair in zip(arguments, dtypes, strict=True)]
+    arrays = [parameter for parameter in parameters if isinstance(parameter, Array)]
+    if given["size"] is None:
+        shape = broadcast_shape(builder, [array.shape for array in arrays])
+    else:
+        shape = shape_argument(context, given["size"])
     parameters = [stretched(context, p, shape) if isinstance(p, Array) else p for p in parameters]
 
     def parameters_at(indices: Sequence[ir.Value]) -> list[ir.Value]:
         return [
-            item_as(context, p, indices, dtype) if isinstance(p, Array) else p for p in parameters
+            item_as(context, p, indices, FLOAT.dtype) if isinstance(p, Array) else p
+            for p in parameters
         ]
 
-    varies = any(isinstance(parameter, Array) for parameter in parameters)
-    if varies:
+    if arrays:
         context.fall_back_unless(holds(builder, 0, "<", product(builder, shape)))
-    with each_index(context, shape if varies else ()) as indices:
-        _check(context, method, is_legacy, parameters_at(indices))
-    result = context.allocate(output, shape) if output.tensor.is_array else None
-    source = advance(builder, context.object(node.inputs[0]), offset)
-    emit = _emit_legacy if is_legacy else draws.emit
-    with each_index(context, shape) as indices:
-        item = emit(builder, method, dtype, source, *parameters_at(indices))
-        if result:
-            result.store(builder, item, indices)
-        else:
-            context.bind(output, item)
+    with each_index(context, shape if arrays else ()) as indices:
+        stream.check(method, *parameters_at(indices))
+    fill_output(context, shape, lambda at: stream.draw(method, dtype, *parameters_at(at)))
 
 
-def _arguments(node: Node, method: str) -> Mapping[str, Any]:
-    """By name. Each is a `Value`, a Python object, or for `size` a sequence of those."""
-    args, kwargs = fill((node.attrs["args"], node.attrs["kwargs"]), node.inputs)
+def _arguments(node: Node, method: str) -> dict[str, Any]:
     if node.attrs["method"] in ("rand", "randn"):
-        return {"size": args or None}
-    names = [*_PARAMETERS[method], "size", "dtype"]
-    if len(args) > len(names) or not set(kwargs) <= set(names[len(args) :]):
-        raise Decline("there are options")
-    given: dict[str, Any] = _PARAMETERS[method] | dict(zip(names, args, strict=False)) | kwargs
+        return {"size": fill(node.attrs["args"], node.inputs) or None}
+    given = named_arguments(node, {**_PARAMETERS[method], "size": None, "dtype": None})
     if method == "integers" and given["high"] is None:
         given["low"], given["high"] = 0, given["low"]
     return given
 
 
 def _parameter(context: Context, argument: Any, dtype: DType) -> Array | ir.Value:
-    type_ = argument.type if isinstance(argument, Value) else type_of(argument)
-    usable = isinstance(type_, TensorType) and np.can_cast(type_.dtype, dtype)
-    if not usable or is_wide_integer(argument) or isinstance(argument, np.ndarray):
-        raise Decline(f"a parameter is {type_}")
-    if not isinstance(argument, Value):
-        return scalars.constant(argument, dtype)
-    if argument.tensor.ndim and dtype.kind == "f":
-        return native_array(context, argument)
-    return scalars.cast(context.builder, context.scalar(argument), argument.tensor.dtype, dtype)
+    if not has_axes(argument) or dtype.kind != "f":
+        return scalar_argument(context, argument, dtype)
+    array = array_argument(context, argument)
+    if not np.can_cast(array.dtype, dtype):
+        raise Decline(f"a parameter is of {array.dtype}")
+    return array
 
 
-def _shape(context: Context, size: Any, parameters: Sequence[Array | ir.Value]) -> list[ir.Value]:
-    if size is None:
-        shapes = [parameter.shape for parameter in parameters if isinstance(parameter, Array)]
-        return broadcast_shape(context.builder, shapes)
-    sizes = size if isinstance(size, tuple | list) else [size]
-    shape = [i64(_parameter(context, each, INT.dtype)) for each in sizes]
-    for length in shape:
-        context.require(holds(context.builder, 0, "<=", length))
-    return shape
-
-
-def _check(context: Context, method: str, is_legacy: bool, parameters: list[ir.Value]) -> None:
+def _choice(context: Context, node: Node, stream: Stream) -> None:
     builder = context.builder
-    context.fall_back_unless(draws.emit_is_valid(builder, method, *parameters))
-    if is_legacy and method == "integers":
-        span = builder.sub(parameters[1], parameters[0])
-        context.fall_back_unless(builder.icmp_unsigned("<=", span, I64(streams.LARGEST_SPAN)))
+    given = named_arguments(node, {"a": None, "size": None, "replace": True, "p": None})
+    if given["replace"] is not True or not stream.supports("integers", INT.dtype):
+        raise Decline("there is no native choice without replacement")
+    pool = array_argument(context, given["a"], ndim=1) if has_axes(given["a"]) else None
+    count = pool.shape[0] if pool else scalar_argument(context, given["a"], INT.dtype)
+    shape = [] if given["size"] is None else shape_argument(context, given["size"])
+    stream.check("integers", i64(0), count)
+    bounds = None if given["p"] is None else _cumulative(context, given["p"], count)
+
+    def choose(_: Sequence[ir.Value]) -> ir.Value:
+        if bounds is None:
+            index = stream.draw("integers", INT.dtype, i64(0), count)
+        else:
+            uniform = Real(builder, stream.draw("random", FLOAT.dtype))
+            index = bisect(context, bounds, FLOAT.dtype, lambda bound: bound <= uniform)
+        return pool.load(builder, [index]) if pool else index
+
+    fill_output(context, shape, choose)
 
 
-def _emit_legacy(
-    builder: ir.IRBuilder, method: str, dtype: DType, source: ir.Value, *parameters: ir.Value
-) -> ir.Value:
-    if method == "integers":
-        low, high = parameters
-        return builder.add(low, streams.legacy_integer(builder, source, builder.sub(high, low)))
-    if method == "standard_normal":
-        return streams.legacy_normal(builder, source)
-    if method == "normal":
-        loc, scale = (Real(builder, parameter) for parameter in parameters)
-        return (loc + scale * Real(builder, streams.legacy_normal(builder, source))).value
-    return draws.emit(builder, method, dtype, source, *parameters)
+def _cumulative(context: Context, argument: Any, count: ir.Value) -> Array:
+    """The running sums of the probabilities, over their total."""
+    builder, probabilities = context.builder, array_argument(context, argument, ndim=1)
+    if probabilities.dtype != FLOAT.dtype:
+        raise Decline(f"the probabilities are of {probabilities.dtype}")
+    context.fall_back_unless(holds(builder, probabilities.shape[0], "==", count))
+    sums = context.temporary(array_type(float, [None]), [count])
+    running = context.temporary(array_type(float, ()))
+    running.store(builder, scalar_argument(context, 0.0, FLOAT.dtype))
+    with context.loop(count) as index:
+        probability = Real(builder, probabilities.load(builder, [index]))
+        context.fall_back_unless((probability >= 0).value)
+        running.store(builder, (Real(builder, running.load(builder)) + probability).value)
+        sums.store(builder, running.load(builder), [index])
+    total = Real(builder, running.load(builder))
+    context.fall_back_unless((abs(total - 1) < _SURELY_ONE).value)
+    with context.loop(count) as index:
+        sums.store(builder, (Real(builder, sums.load(builder, [index])) / total).value, [index])
+    return sums
+
+
+def _permutation(context: Context, node: Node, stream: Stream) -> None:
+    builder, items = context.builder, named_arguments(node, {"x": None})["x"]
+    source = array_argument(context, items, ndim=1) if has_axes(items) else None
+    count = source.shape[0] if source else scalar_argument(context, items, INT.dtype)
+    stream.check_span(count)
+    result = context.allocate(node.output, [count])
+    if source:
+        copy_items(context, source, result)
+    else:
+        with context.loop(count) as index:
+            result.store(builder, index, [index])
+    _shuffle_items(context, stream, result)
+
+
+def _shuffle(context: Context, node: Node, stream: Stream) -> None:
+    items = array_argument(context, named_arguments(node, {"x": None})["x"], ndim=1)
+    context.fall_back_unless(items.writeable)
+    stream.check_span(items.shape[0])
+    _shuffle_items(context, stream, items)
+    context.bind(node.output, context.emitter.constants.constant(None, node.output.type))
+
+
+def _shuffle_items(context: Context, stream: Stream, items: Array) -> None:
+    builder, (count,) = context.builder, items.shape
+    with context.loop(add(builder, count, -1)) as step:
+        span = builder.sub(count, step)
+        last, other = add(builder, span, -1), stream.masked_below(span)
+        pair = items.load(builder, [last]), items.load(builder, [other])
+        items.store(builder, pair[0], [other])
+        items.store(builder, pair[1], [last])
+
+
+_ARRANGEMENTS: dict[str, Callable[[Context, Node, Stream], None]] = {
+    "choice": _choice,
+    "permutation": _permutation,
+    "shuffle": _shuffle,
+}

@@ -14,6 +14,7 @@ from llvmlite import ir
 from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.lowerings.indexing import sliced as sliced
 from autograph_runtime.backends.native.operations.traversal import (
+    Counter,
     axes_of,
     broadcast_shape,
     each_index,
@@ -24,7 +25,6 @@ from autograph_runtime.backends.native.operations.traversal import (
     subarray,
 )
 from autograph_runtime.backends.native.registry import Decline
-from autograph_runtime.backends.native.symbols import I64, stack_slot
 from autograph_runtime.backends.native.values import TRUE, Array, advance, i64, multiply
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.ops.indexing import Entry, subscript
@@ -82,10 +82,10 @@ class Selection:
         """For a mask, the first use emits a pass that counts."""
         if not self.is_mask:
             return self._space
-        counter = self._counter()
+        counter = Counter(self._builder)
         with each_index(self._context, self._space) as indices:
-            self._count(counter, self.pickers[0].load(self._builder, indices))
-        return [self._builder.load(counter, typ=I64)]
+            counter.count(self.pickers[0].load(self._builder, indices))
+        return [counter.value]
 
     @property
     def shape(self) -> list[ir.Value]:
@@ -106,11 +106,11 @@ class Selection:
     def candidates(self, checked: bool) -> Iterator[tuple[Array, list[ir.Value], ir.Value]]:
         """A loop that gives a part of the array, its index among the picked, and whether it is."""
         context, builder = self._context, self._builder
-        counter = self._counter() if self.is_mask else None
+        counter = Counter(self._builder) if self.is_mask else None
         with each_index(context, self._space) as indices:
             if counter is not None:
                 is_picked = self.pickers[0].load(builder, indices)
-                place = self._count(counter, is_picked)
+                place = counter.count(is_picked)
                 yield subarray(builder, self._array, indices), [place], is_picked
                 return
             at = [
@@ -126,14 +126,3 @@ class Selection:
         if checked:
             self._context.fall_back_unless(builder.icmp_unsigned("<", index, size))
         return index
-
-    def _counter(self) -> ir.Value:
-        slot = stack_slot(self._builder, I64)
-        self._builder.store(i64(0), slot)
-        return slot
-
-    def _count(self, counter: ir.Value, flag: ir.Value) -> ir.Value:
-        """Add the flag, and give the count before."""
-        before = self._builder.load(counter, typ=I64)
-        self._builder.store(self._builder.add(before, self._builder.zext(flag, I64)), counter)
-        return before

@@ -1,8 +1,7 @@
-"""Finds the stream inside a `Generator` or a `RandomState`, without the GIL, and draws from the
-latter as its frozen algorithms do.
+"""Single draws from a `Generator` or a `RandomState`.
 
 Each object embeds a copy of its bit generator's public `bitgen_t`. Where that is, and whether the
-algorithms here still give NumPy's numbers, is tried out on a sample object at first use.
+algorithms of `RandomState` that are restated here still give its numbers, is tried at first use.
 """
 
 import ctypes
@@ -13,11 +12,16 @@ import numpy as np
 from llvmlite import ir
 
 from autograph_runtime.backends.native import draws
+from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.formula import Real, Term, sqrt
+from autograph_runtime.backends.native.operations import distributions
+from autograph_runtime.backends.native.registry import Decline
 from autograph_runtime.backends.native.scalars.reals import call_c
-from autograph_runtime.backends.native.scalars.terms import Unsigned, call_helper, repeat
+from autograph_runtime.backends.native.scalars.terms import DType, Unsigned, call_helper, repeat
 from autograph_runtime.backends.native.symbols import F64, I1, I32, I64, POINTER
 from autograph_runtime.backends.native.values import advance
+from autograph_runtime.graph.nodes import Value
+from autograph_runtime.graph.types import ObjectType
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _BITGEN_BYTES = 5 * _WORD
@@ -25,11 +29,65 @@ _NEXT_UINT32 = 2 * _WORD
 # A RandomState follows its `bitgen_t` by a pointer to that, and the second of a pair of normals.
 _HAS_SPARE = _BITGEN_BYTES + _WORD
 _SPARE = _HAS_SPARE + _WORD
-LARGEST_SPAN = 2**32
+_LARGEST_SPAN = 2**32
+_LEGACY_METHODS = ("random", "standard_normal", "normal", "uniform", "exponential", "integers")
+
+
+class Stream:
+    """The generator that a `draw` node is given. Methods go by `Generator`'s names."""
+
+    def __init__(self, context: Context, generator: Value) -> None:
+        cls = generator.type.cls if isinstance(generator.type, ObjectType) else None
+        offset = _offset(cls)
+        if offset is None:
+            raise Decline(f"there are no native draws from {generator.type}")
+        self._context, self._builder = context, context.builder
+        self.is_legacy = cls is np.random.RandomState
+        if self.is_legacy:
+            # Every thread shares the one behind `np.random.rand`.
+            context.hold_gil()
+        self._source = advance(context.builder, context.object(generator), offset)
+
+    def supports(self, method: str, dtype: DType) -> bool:
+        if self.is_legacy:
+            return method in _LEGACY_METHODS and draws.supports(method, dtype)
+        return draws.supports(method, dtype) or distributions.supports(method, dtype)
+
+    def check(self, method: str, *parameters: ir.Value) -> None:
+        """Leave parameters that `draw` cannot take to the kernel."""
+        builder = self._builder
+        family = distributions if method in distributions.PARAMETERS else draws
+        self._context.fall_back_unless(family.emit_is_valid(builder, method, *parameters))
+        if self.is_legacy and method == "integers":
+            self.check_span(builder.sub(parameters[1], parameters[0]))
+
+    def check_span(self, span: ir.Value) -> None:
+        self._context.fall_back_unless(self._builder.icmp_unsigned("<=", span, I64(_LARGEST_SPAN)))
+
+    def draw(self, method: str, dtype: DType, *parameters: ir.Value) -> ir.Value:
+        builder, source = self._builder, self._source
+        if method in distributions.PARAMETERS:
+            return distributions.emit(builder, method, source, *parameters)
+        if not self.is_legacy or method in ("random", "uniform"):
+            return draws.emit(builder, method, dtype, source, *parameters)
+        if method == "integers":
+            low, high = parameters
+            return builder.add(low, self.masked_below(builder.sub(high, low)))
+        reals = [Real(builder, parameter) for parameter in parameters]
+        if method == "exponential":
+            uniform = Real(builder, self.draw("random", dtype))
+            return (reals[0] * -call_c("log", 1 - uniform)).value
+        normal = Real(builder, call_helper("legacy normal", F64, [Term(builder, source)], _polar))
+        return (reals[0] + reals[1] * normal if reals else normal).value
+
+    def masked_below(self, span: ir.Value) -> ir.Value:
+        """An int in `range(span)` by masking and rejecting, as all shuffles draw them."""
+        operands = [Term(self._builder, self._source), Unsigned(self._builder, span) - 1]
+        return call_helper("masked integer", I64, operands, _masked)
 
 
 @functools.cache
-def offset(cls: type | None) -> int | None:
+def _offset(cls: type | None) -> int | None:
     """Where in an object of this class its `bitgen_t` is."""
     if cls is not np.random.Generator and cls is not np.random.RandomState:
         return None
@@ -58,12 +116,8 @@ def _is_as_known(sample: np.random.RandomState, start: int) -> bool:
     return True
 
 
-def legacy_normal(builder: ir.IRBuilder, source: ir.Value) -> ir.Value:
-    """`RandomState.standard_normal()`, by Marsaglia's polar method."""
-    return call_helper("legacy normal", F64, [Term(builder, source)], _polar)
-
-
 def _polar(stream: Term) -> ir.Value:
+    """Marsaglia's method, which makes two normals at a time."""
     builder, source = stream.builder, stream.value
     has_spare, spare = (advance(builder, source, place) for place in (_HAS_SPARE, _SPARE))
     with builder.if_then(builder.icmp_signed("!=", builder.load(has_spare, typ=I32), I32(0))):
@@ -81,12 +135,6 @@ def _polar(stream: Term) -> ir.Value:
     builder.store((scale * x).value, spare)
     builder.store(I32(1), has_spare)
     return (scale * y).value
-
-
-def legacy_integer(builder: ir.IRBuilder, source: ir.Value, span: ir.Value) -> ir.Value:
-    """`RandomState.randint(span)`, by masking and rejecting. `span` is at most `LARGEST_SPAN`."""
-    operands = [Term(builder, source), Unsigned(builder, span) - 1]
-    return call_helper("legacy integer", I64, operands, _masked)
 
 
 def _masked(stream: Term, largest: Unsigned) -> ir.Value:

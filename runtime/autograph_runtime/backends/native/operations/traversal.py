@@ -1,6 +1,6 @@
 """Plain loop nests over arrays, and the views that line arrays up for them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
@@ -12,6 +12,7 @@ from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.loops.arithmetic import all_of, choose, holds
 from autograph_runtime.backends.native.registry import Decline
 from autograph_runtime.backends.native.scalars.terms import DType
+from autograph_runtime.backends.native.symbols import I64, stack_slot
 from autograph_runtime.backends.native.values import Array, Index, Scalar, i64, is_native, known
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import Order
@@ -46,6 +47,37 @@ def each_index(
             if known(shape[axis]) != 1:
                 indices[axis] = loops.enter_context(context.loop(shape[axis]))
         yield indices
+
+
+def fill_output(
+    context: Context, shape: Sequence[Index], item_at: Callable[[Sequence[ir.Value]], Scalar]
+) -> None:
+    """Give the node's one output, which may be a scalar, its items in C order."""
+    output = context.node.output
+    if not output.tensor.is_array:
+        context.bind(output, item_at([]))
+        return
+    result = context.allocate(output, shape)
+    with each_index(context, shape) as indices:
+        result.store(context.builder, item_at(indices), indices)
+
+
+class Counter:
+    """Counts the flags that are set, from trip to trip of a loop."""
+
+    def __init__(self, builder: ir.IRBuilder) -> None:
+        self._builder, self._slot = builder, stack_slot(builder, I64)
+        builder.store(i64(0), self._slot)
+
+    @property
+    def value(self) -> ir.Value:
+        return self._builder.load(self._slot, typ=I64)
+
+    def count(self, flag: ir.Value) -> ir.Value:
+        """Add the flag, and give the count before."""
+        before = self.value
+        self._builder.store(self._builder.add(before, self._builder.zext(flag, I64)), self._slot)
+        return before
 
 
 def item_as(context: Context, array: Array, indices: Sequence[Index], dtype: DType) -> Scalar:
