@@ -85,6 +85,13 @@ def test_only_the_branch_that_is_taken_can_overflow():
         run(False, 2**62)
 
 
+def test_a_remainder_by_a_size_follows_python():
+    graph = graph_of(lambda g, n, a: [g.py("mod", n, g.value(ops.size, a, axis=0))], 0, VECTOR)
+    run = native.compile_graph(graph)
+    for number, size in itertools.product([-(2**63), -6, -1, 0, 2, 3, 2**63 - 1], [0, 1, 3]):
+        assert_backends_agree(graph, number, np.ones(size), run=run)
+
+
 def test_accesses_through_aliases_stay_in_order():
     def build(g, first, second, pick):
         (either,) = g.cond(pick, lambda: [g.view(first, slice(1, None))], lambda: [second])

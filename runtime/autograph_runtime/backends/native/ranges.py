@@ -45,6 +45,16 @@ _CHECKED = {
     operator.sub: ir.IRBuilder.ssub_with_overflow,
     operator.mul: ir.IRBuilder.smul_with_overflow,
 }
+_UNCHECKED = {
+    operator.add: ir.IRBuilder.add,
+    operator.sub: ir.IRBuilder.sub,
+    operator.mul: ir.IRBuilder.mul,
+}
+
+
+def without_overflow(builder: ir.IRBuilder, node: Node, *operands: ir.Value) -> ir.Value:
+    """The result of a node in `ARITHMETIC` that is known to fit."""
+    return _UNCHECKED[ARITHMETIC[node.op]](builder, *operands, flags=["nsw"])
 
 
 def with_overflow(
@@ -130,7 +140,7 @@ class Ranges:
             return ANY
         left, right = map(self.of, node.inputs)
         if node.op in ARITHMETIC:
-            found = _corners(ARITHMETIC[node.op], left, right)
+            found = corners(ARITHMETIC[node.op], left, right)
             if all(bounds.within(ANY) for bounds in (left, right, found)):
                 self.exact.add(node)
             return found
@@ -139,9 +149,9 @@ class Ranges:
         if node.op is _MASK and right.low >= 0:
             return Range(0, right.high)
         if node.op is _DIVIDE and right.low > 0:
-            return _corners(operator.floordiv, left, right)
+            return corners(operator.floordiv, left, right)
         if node.op is _SHIFT and right.low >= 0:
-            return _corners(operator.rshift, left, right)
+            return corners(operator.rshift, left, right)
         return ANY
 
 
@@ -149,7 +159,7 @@ def _clamp(number: int) -> int:
     return max(ANY.low, min(number, ANY.high))
 
 
-def _corners(function: Callable[[int, int], int], left: Range, right: Range) -> Range:
+def corners(function: Callable[[int, int], int], left: Range, right: Range) -> Range:
     values = list(itertools.starmap(function, itertools.product(left, right)))
     return Range(min(values), max(values))
 
@@ -177,5 +187,5 @@ def _change(counter: Value, value: Value, depth: int) -> Range | None:
         return one and other and one.union(other)
     if node.op in (_ADD, _SUBTRACT) and type(step := node.inputs[1].constant) is int:
         inner = _change(counter, node.inputs[0], depth + 1)
-        return inner and _corners(ARITHMETIC[node.op], inner, Range(step, step))
+        return inner and corners(ARITHMETIC[node.op], inner, Range(step, step))
     return None

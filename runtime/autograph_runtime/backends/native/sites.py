@@ -62,9 +62,7 @@ class Site:
         return result
 
     def locate(self, error: BaseException) -> None:
-        # The reference back end has already located an error from the inside of a group.
-        if not (self.node.blocks and _is_located(error)):
-            locate(error, self.node.position)
+        locate(error, self.node.position)
 
     def refuse(self, result: Any) -> NoReturn:
         """Called with a kernel's result that native code cannot hold."""
@@ -79,13 +77,6 @@ class Site:
             f"`{self.node.op.name}` gave {found}, which native code cannot hold as {needed}.",
             'Pass it an aligned copy of its data, or use backend="numpy".',
         )
-
-
-def _is_located(error: BaseException) -> bool:
-    entry = error.__traceback__
-    while entry is not None and entry.tb_lasti >= 0:
-        entry = entry.tb_next
-    return entry is not None
 
 
 def _is_scalar_of(dtype: np.dtype[Any], value: object) -> bool:

@@ -8,9 +8,16 @@ from llvmlite import ir
 
 from autograph_runtime import ops
 from autograph_runtime.backends.native.kernels import Landing
-from autograph_runtime.backends.native.ranges import ANY, ARITHMETIC, with_overflow
+from autograph_runtime.backends.native.ranges import (
+    ANY,
+    ARITHMETIC,
+    Range,
+    corners,
+    with_overflow,
+    without_overflow,
+)
 from autograph_runtime.backends.native.records import Merge, is_inline
-from autograph_runtime.backends.native.values import NULL, Held, Object
+from autograph_runtime.backends.native.values import NULL, Held, Object, i64
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.types import INT
 
@@ -18,6 +25,7 @@ if TYPE_CHECKING:
     from autograph_runtime.backends.native.emitter import Emitter
 
 _MAX_SPECULATED_NODES = 4
+_MODEST = Range(-(2**52), 2**52 - 1)
 _SAFE_BY_A_POSITIVE_CONSTANT = [
     ops.NUMBER_OPS[function]
     for function in (operator.floordiv, operator.mod, operator.rshift, operator.and_)
@@ -87,22 +95,42 @@ def _can_speculate(emitter: "Emitter", cond: Node) -> bool:
 def _speculate(emitter: "Emitter", cond: Node, done: Merge) -> None:
     """Run both branches without a jump on the test, which the data may make unpredictable.
 
-    If either overflows, go on to the usual code, which this leaves the builder ready for.
+    If either may overflow, go on to the usual code, which this leaves the builder ready for.
     """
     builder = emitter.builder
     usual = builder.append_basic_block("overflowed")
+    bounds: dict[Value, Range] = {}
     for block in cond.blocks:
         for node in block.nodes:
             if node.op in ARITHMETIC:
-                result, overflows = with_overflow(builder, node, *map(emitter.held, node.inputs))
-                emitter.branch_unless(builder.not_(overflows), usual)
-                emitter.define(node.outputs, [result])
+                emitter.define(node.outputs, [_compute_or_leave(emitter, node, bounds, usual)])
             elif node.op is not ops.constant:
                 emitter.plain(node)
     test = emitter.held(cond.inputs[0])
     pairs = zip(*(map(emitter.held, block.results) for block in cond.blocks), strict=True)
     done.jump(builder, [_select(builder, test, one, other) for one, other in pairs])
     builder.position_at_end(usual)
+
+
+def _compute_or_leave(
+    emitter: "Emitter", node: Node, bounds: dict[Value, Range], overflowed: ir.Block
+) -> ir.Value:
+    builder, operands = emitter.builder, [emitter.held(value) for value in node.inputs]
+    function = ARITHMETIC[node.op]
+    variables = [value for value in node.inputs if not value.is_constant]
+    if function is operator.mul and len(variables) == 1:
+        # A checked multiplication is slow. This test is not one that the result has to wait for.
+        offset = builder.sub(emitter.held(variables[0]), i64(_MODEST.low))
+        is_modest = builder.icmp_unsigned("<=", offset, i64(_MODEST.high - _MODEST.low))
+        emitter.branch_unless(is_modest, overflowed)
+        bounds[variables[0]] = _MODEST
+    found = corners(function, *(bounds.get(v) or emitter.ranges.of(v) for v in node.inputs))
+    if found.within(ANY):
+        bounds[node.output] = found
+        return without_overflow(builder, node, *operands)
+    result, overflows = with_overflow(builder, node, *operands)
+    emitter.branch_unless(builder.not_(overflows), overflowed)
+    return result
 
 
 def _select(builder: ir.IRBuilder, test: ir.Value, one: Held, other: Held) -> Held:
