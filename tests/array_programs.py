@@ -89,8 +89,10 @@ class Program:
             return f"{target} {random.choice('+-*')}= {second}"
         if kind < 0.86:
             return f"{target}[...] = {random.choice([second, second + ' + ' + first, '1'])}"
-        mask = f"{second} > 0"
+        mask, shift = f"{second} > 0", random.randint(-2, 2)
         return random.choice([
+            f"{new} = np.roll({first}, {shift}, -1) + np.roll(np.roll({second}, 2, 0), 1, -1)",
+            f"{first} += np.roll({first}, {shift}, {random.choice([0, -1])})",
             f"{new} = np.where({mask}, {first}, {target})",
             f"{new} = ({first}[{mask}] * 2).sum() + len({first}[{mask}])",
             f"{first}[{mask}] = 2",

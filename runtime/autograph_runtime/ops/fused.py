@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from autograph_runtime.graph.nodes import MAY_RAISE, Effects, Kernel, Node, Op
-from autograph_runtime.graph.types import INT, Type, covers
+from autograph_runtime.graph.types import INT, Type, array_type, covers
 from autograph_runtime.ops.inference import known_ints
 
 _Size = TypeVar("_Size")
@@ -33,6 +33,20 @@ class Fused(Op):
             if not covers(param.type, value.type):
                 raise TypeError(f"expected {param.type}, not {value.type}")
         return [result.type for result in body.results]
+
+
+class Rotate(Op):
+    """`np.roll(array, shifts, every axis)` of an array in C order."""
+
+    def infer(self, node: Node) -> Sequence[Type]:
+        source = node.inputs[0].tensor
+        if not source.c_ordered or not source.is_static:
+            raise TypeError("the array must have a known shape, in C order")
+        return [array_type(source.dtype, source.shape)]
+
+    def kernel(self, node: Node) -> Kernel:
+        shifts = node.attrs["shifts"]
+        return lambda array: np.roll(array, shifts, tuple(range(len(shifts))))
 
 
 class BroadcastSize(Op):
@@ -78,5 +92,6 @@ def split_shapes(node: Node, sizes: Iterable[_Size]) -> list[list[_Size]]:
 
 
 fused = Fused("fused")
+rotate = Rotate("rotate")
 check_shapes = CheckShapes("check_shapes")
 broadcast_size = BroadcastSize("broadcast_size")

@@ -18,6 +18,8 @@ from autograph_runtime.passes.fuse.iteration import blocks_of, can_iterate, sour
 from autograph_runtime.passes.fuse.masks import expand_masks
 from autograph_runtime.passes.fuse.partition import Step, partition
 from autograph_runtime.passes.fuse.products import expand_products
+from autograph_runtime.passes.fuse.recycling import recycle_buffers
+from autograph_runtime.passes.fuse.rolls import find_rolls
 from autograph_runtime.passes.fuse.sizes import forward_sizes
 from autograph_runtime.passes.fuse.slices import sink_slices
 from autograph_runtime.passes.fuse.wrapping import wrap
@@ -30,7 +32,7 @@ def fuse(graph: Graph, supports: Callable[[Node], bool] = lambda _: True) -> Gra
     def fusable(node: Node) -> bool:
         return can_iterate(node) and supports(node)
 
-    for prepare in (expand_masks, expand_products, sink_slices, separate_checks):
+    for prepare in (find_rolls, expand_masks, expand_products, sink_slices, separate_checks):
         graph = prepare(graph, fusable)
     graph = forward_sizes(graph)
     aliasing = Aliasing(graph)
@@ -45,6 +47,7 @@ def fuse(graph: Graph, supports: Callable[[Node], bool] = lambda _: True) -> Gra
     for node in graph.walk():
         for output in node.outputs:
             output.node = node
+    recycle_buffers(graph)
     return graph
 
 

@@ -17,6 +17,7 @@ from typing import NamedTuple
 from autograph_runtime import ops
 from autograph_runtime.graph.aliasing import Aliasing
 from autograph_runtime.graph.nodes import Node, Value
+from autograph_runtime.ops.fused import rotate
 from autograph_runtime.passes.fuse.iteration import (
     ARG_REDUCTIONS,
     REDUCTIONS,
@@ -68,7 +69,7 @@ class Group:
         touches: dict[Value, list[Touch]] = {}
         for position, operand in enumerate(node.inputs):
             if not operand.is_constant or operand.tensor.is_array:
-                base, along = reference(operand, loops)
+                base, along, _ = reference(operand, loops)
                 sets = node.op is ops.assign and position == 0
                 touches.setdefault(base, []).append(Touch(place, node, along, sets))
         for output in node.outputs:
@@ -156,7 +157,9 @@ def merge(first: Group, second: Group, aliasing: Aliasing) -> Group | None:
     renaming: dict[int, int] = {}
     used = set()
     for base, one, other in pairs:
-        earlier = one if one.place < other.place else other
+        earlier, later = (one, other) if one.place < other.place else (other, one)
+        if earlier.sets and later.node.op is rotate:
+            return None
         if earlier.sets:
             # Scalars are converted, and checked, by rules of their own: they stay outside.
             if not base.tensor.ndim or not _link(renaming, other.loops, one.loops):

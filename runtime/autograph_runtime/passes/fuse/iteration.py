@@ -13,6 +13,7 @@ from autograph_runtime import ops
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.types import TensorType
+from autograph_runtime.ops.fused import rotate
 
 Loops: TypeAlias = tuple[int | None, ...]
 """The loop that runs along each axis. An axis of size 1 has none."""
@@ -25,6 +26,8 @@ REDUCTIONS = (ops.reduce, *ARG_REDUCTIONS)
 class Reference(NamedTuple):
     base: Value
     loops: Loops
+    shifts: tuple[tuple[int, int], ...] = ()
+    """The loops along which it is rotated, each with the step at which its first item comes."""
 
 
 def blocks_of(graph: Graph) -> list[Block]:
@@ -38,7 +41,9 @@ def is_itemwise(node: Node) -> bool:
 
 def can_iterate(node: Node) -> bool:
     """Whether a node is a loop over arrays, with results whose layout is known."""
-    if not (is_itemwise(node) or node.op in (ops.full, ops.arange, ops.assign, *REDUCTIONS)):
+    if not (
+        is_itemwise(node) or node.op in (ops.full, ops.arange, ops.assign, rotate, *REDUCTIONS)
+    ):
         return False
     if any(setting != "ignore" for _, setting in node.errstate):
         return False
@@ -81,7 +86,7 @@ def output_loops(node: Node, loops: Loops) -> Loops:
 
 
 def is_order_sensitive(node: Node) -> bool:
-    """A product of floats taken in another order can overflow where NumPy's does not."""
+    """Whether a reduction is a product of floats, which must take its items in order."""
     return node.attrs.get("ufunc") is np.multiply and node.output.tensor.dtype.kind in "fc"
 
 
@@ -113,6 +118,15 @@ def reference(operand: Value, loops: Loops) -> Reference:
         along = [by_axis.get(axis) for axis in range(operand.tensor.ndim)]
     pairs = zip(operand.tensor.shape, along, strict=True)
     return Reference(operand, tuple(None if size == 1 else loop for size, loop in pairs))
+
+
+def operand_references(node: Node, loops: Loops) -> list[Reference]:
+    references = [reference(operand, loops) for operand in node.inputs]
+    if node.op is rotate:
+        pairs = zip(loops, node.attrs["shifts"], strict=True)
+        shifts = tuple((loop, shift) for loop, shift in pairs if loop is not None and shift)
+        return [references[0]._replace(shifts=shifts)]
+    return references
 
 
 def base_of(value: Value) -> Value:

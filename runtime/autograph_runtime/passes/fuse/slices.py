@@ -30,7 +30,7 @@ def sink_slices(graph: Graph, fusable: Fusable) -> Graph:
             uses[result].add(None)
     windows: dict[Node, Window] = {}
     for node in reversed(list(graph.walk())):
-        if window := _constant_window(node):
+        if window := constant_window(node):
             uses[node.inputs[0]].add(None if node.output in stored else window)
             continue
         if _can_shrink(node, fusable) and len(uses[node.output]) == 1:
@@ -47,7 +47,8 @@ def sink_slices(graph: Graph, fusable: Fusable) -> Graph:
     return _Sinking(windows).graph(graph)
 
 
-def _constant_window(node: Node) -> Window | None:
+def constant_window(node: Node) -> Window | None:
+    """The items that a node picks, if it is a view by constant slices that picks some."""
     if node.op is not ops.view or not node.output.tensor.size:
         return None
     source, bounds = node.inputs[0].tensor, node.inputs[1:]

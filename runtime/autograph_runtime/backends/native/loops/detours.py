@@ -29,7 +29,22 @@ from autograph_runtime.backends.native.values import (
 )
 from autograph_runtime.passes.fuse.iteration import Reference
 
-_BUFFER = "buffer"
+_SOURCE = "source"
+
+
+def take_snapshot(space: Space, place: Reference) -> None:
+    """Make the loops read a copy of an array, taken now."""
+    original, builder = space.streams[place], space.builder
+    strides, length = packed_strides(
+        builder, space.extents, original.strides, original.dtype.itemsize
+    )
+    space.streams[place] = Stream(original.dtype, space.context.scratch(length), strides)
+    frame = Frame(space.extents, {_SOURCE: original, place: space.streams[place]}, {})
+    Nest(builder, _copying(space, place), frame, {}).emit()
+
+
+def _copying(space: Space, place: Reference) -> Schedule:
+    return Schedule(terms.copy(space, _SOURCE, place), space.rolled_among(place.loops))
 
 
 class Detour(NamedTuple):
@@ -69,8 +84,7 @@ class Detour(NamedTuple):
         inner = target.strides.keys() - {outermost}
         strides, row_bytes = packed_strides(builder, extents, inner, target.dtype.itemsize)
         waiting = Stream(target.dtype, target.data, strides | {outermost: row_bytes})
-        copy = Schedule(terms.copy(space, _BUFFER, place), space.rolled_among(place.loops))
-        detour = cls(copy, extents, chunks, target, is_direct, edge, waiting)
+        detour = cls(_copying(space, place), extents, chunks, target, is_direct, edge, waiting)
         threads = pool.emit_thread_count(builder) if chunks.is_split else 0
         buffers = arithmetic.choose(builder, detour._is_banded(builder), threads, 0)
         rows = detour._buffer_row(builder, buffers)
@@ -156,5 +170,5 @@ class Detour(NamedTuple):
         return self.waiting._replace(data=advance(builder, self.waiting.data, offset))
 
     def _copy(self, builder: ir.IRBuilder, source: Stream, start: Index, stop: Index) -> None:
-        streams: dict[Hashable, Stream] = {_BUFFER: source, self.copy.stores[0].place: self.target}
+        streams: dict[Hashable, Stream] = {_SOURCE: source, self.copy.stores[0].place: self.target}
         Nest(builder, self.copy, Frame(self.extents, streams, {}), {}).emit((start, stop))

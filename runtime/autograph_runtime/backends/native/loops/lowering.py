@@ -2,16 +2,19 @@
 
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
 from llvmlite import ir
 
 from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.loops import arithmetic, support, terms
+from autograph_runtime.backends.native.loops.detours import take_snapshot
 from autograph_runtime.backends.native.loops.launch import Launch
 from autograph_runtime.backends.native.loops.space import Space, Stream
 from autograph_runtime.backends.native.registry import Decline, lowers
-from autograph_runtime.backends.native.values import i64
+from autograph_runtime.backends.native.values import NULL, Array, i64
 from autograph_runtime.graph.nodes import Node
 from autograph_runtime.ops.fused import broadcast_size, check_shapes, fused, split_shapes
 from autograph_runtime.passes.fuse.iteration import Reference, can_iterate
@@ -25,20 +28,32 @@ def _fused(context: Context, node: Node) -> None:
     space = Space(context, node)
     program = terms.translate(space)
     if program.stores:
+        _count_work(space)
         Launch(space, program, _overlapping(space, node.attrs["overlaps"])).emit()
     for place, output in space.results.items():
         if not output.tensor.is_array:
             context.bind(output, space.arrays[place].load(context.builder))
 
 
+def _count_work(space: Space) -> None:
+    """A nest can take far longer than the sizes of its arrays suggest, as over all pairs."""
+    if all(stream.strides.keys() < space.extents.keys() for stream in space.streams.values()):
+        shape = tuple(space.extents.values())
+        space.context.emitter.pacing.before_work([Array(np.dtype(bool), NULL, shape, shape)])
+
+
 def _overlapping(space: Space, pairs: Sequence[tuple[int, int]]) -> dict[Reference, list[Stream]]:
-    """For each target that may overlap arrays that are read, those arrays."""
-    params, found = space.block.params, {}
+    """For each target, the arrays that it may overlap. Far smaller ones are copied instead."""
+    params = space.block.params
+    found: defaultdict[Reference, list[Stream]] = defaultdict(list)
     # Straight-line code reads everything before it writes anything.
     for target in space.targets if space.rolled else []:
         bases = {params[other] for written, other in pairs if params[written] is target.base}
-        if others := [place for place in space.streams if place.base in bases and place != target]:
-            found[target] = [space.streams[place] for place in others]
+        for place in [place for place in space.streams if place.base in bases and place != target]:
+            if space.rolled_among(place.loops) < space.rolled_among(target.loops):
+                take_snapshot(space, place)
+            else:
+                found[target].append(space.streams[place])
     return found
 
 

@@ -4,7 +4,8 @@ Each term is computed as far out as its loops allow. At any one depth, all reads
 writes, so an array may be updated in place.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple, TypeAlias
 
 from llvmlite import ir
@@ -112,6 +113,7 @@ class Nest:
         self.loops = schedule.loops
         self._in_memory = in_memory
         self._indices: dict[int, Index] = {}
+        self._starts: dict[int, Index] = {}
         self._totals: dict[Reduction, Total] = {}
         self._bounds: dict[int, tuple[Index, Index]] = {
             loop: (0, frame.extents[loop]) for loop in self.loops
@@ -200,12 +202,40 @@ class Nest:
                 self._level(depth + 1, work, dict(scope))
             return
         sums = [r for r in work.reductions if r.combiner.needs_blocks and loop in r.reduced]
-        if not sums or (known(self.frame.extents[loop]) or _BLOCK + 1) <= _BLOCK:
+        is_long = (known(self.frame.extents[loop]) or _BLOCK + 1) > _BLOCK
+        with ExitStack() as outer_loops:
+            if wraps := self._wraps():
+                start, stop = outer_loops.enter_context(self._stretches(wraps, start, stop))
+            if sums and is_long:
+                start = outer_loops.enter_context(
+                    hints.counted(self.builder, start, stop, step=_BLOCK)
+                )
+                stop = arithmetic.smaller(self.builder, add(self.builder, start, _BLOCK), stop)
             self._run(work, scope, sums, start, stop)
-            return
-        with hints.counted(self.builder, start, stop, step=_BLOCK) as first:
-            last = arithmetic.smaller(self.builder, add(self.builder, first, _BLOCK), stop)
-            self._run(work, scope, sums, first, last)
+
+    def _wraps(self) -> list[int]:
+        """The steps of the innermost loop at which a rotated array starts again."""
+        rotations = (each for stream in self.frame.streams.values() for each in stream.rotations)
+        return sorted({shift for loop, shift, _ in rotations if loop == self.loops[-1]})
+
+    @contextmanager
+    def _stretches(
+        self, wraps: list[int], start: Index, stop: Index
+    ) -> Iterator[tuple[Index, Index]]:
+        """A loop over the parts of a range between `wraps`, in each of which items are adjacent."""
+        builder = self.builder
+        with hints.counted(builder, 0, len(wraps) + 1) as stretch:
+            first, last = start, stop
+            for number, wrap in enumerate(wraps):
+                is_after = arithmetic.holds(builder, number, "<", stretch)
+                first = arithmetic.larger(
+                    builder, first, arithmetic.choose(builder, is_after, wrap, 0)
+                )
+                last = arithmetic.smaller(
+                    builder, last, arithmetic.choose(builder, is_after, last, wrap)
+                )
+            self._starts[self.loops[-1]] = first
+            yield first, last
 
     def _run(
         self, work: Sweep, scope: Scope, sums: list[Reduction], start: Index, stop: Index
@@ -268,7 +298,9 @@ class Nest:
         return scalars.cast(self.builder, item, source.dtype, target.dtype)
 
     def _address(self, stream: Hashable, position: Position) -> ir.Value:
-        return self.frame.streams[stream].address(self.builder, {**self._indices, **position})
+        return self.frame.streams[stream].address(
+            self.builder, {**self._indices, **position}, self._starts
+        )
 
     def _destination(self, store: Store) -> ir.Value:
         diverted = Written(store.place)

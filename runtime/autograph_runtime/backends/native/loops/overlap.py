@@ -18,7 +18,8 @@ def is_harmless(builder: ir.IRBuilder, extents: Extents, written: Stream, read: 
     """Whether the two share no memory, or each step writes just the item that it reads."""
     distance = _distance(builder, written, read)
     same = FALSE
-    if written.strides.keys() == read.strides.keys() and written.dtype == read.dtype:
+    alike = written.strides.keys() == read.strides.keys() and written.dtype == read.dtype
+    if alike and not read.rotations:
         pairs = [(distance, 0), *((step, read.strides[k]) for k, step in written.strides.items())]
         same = arithmetic.all_of(builder, (holds(builder, a, "==", b) for a, b in pairs))
     low, high = _span(builder, extents, written)
@@ -36,7 +37,7 @@ def reach(
     builder: ir.IRBuilder, extents: Extents, loop: int, written: Stream, read: Stream
 ) -> ir.Value:
     """At most how many steps of `loop` lie between the write of an item and a read of it."""
-    if loop not in read.strides:
+    if loop not in read.strides or any(rotated == loop for rotated, *_ in read.rotations):
         return extents[loop]
     pitch, distance = written.strides[loop], _distance(builder, written, read)
     one_step = {**extents, loop: i64(1)}

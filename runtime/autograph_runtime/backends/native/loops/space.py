@@ -15,6 +15,7 @@ from autograph_runtime.backends.native.symbols import I8
 from autograph_runtime.backends.native.values import (
     Array,
     Index,
+    add,
     i64,
     known,
     multiply,
@@ -29,6 +30,7 @@ from autograph_runtime.passes.fuse.iteration import (
     can_iterate,
     iterated,
     loop_set,
+    operand_references,
     output_loops,
     reduced_loops,
     reference,
@@ -45,11 +47,21 @@ class Stream(NamedTuple):
     data: ir.Value
     strides: dict[int, ir.Value]
     """In bytes, for each loop that moves through it."""
+    rotations: tuple[tuple[int, int, int], ...] = ()
+    """Each a loop, the step at which the array's first item comes, and the loop's length."""
 
-    def address(self, builder: ir.IRBuilder, indices: Mapping[int, Index]) -> ir.Value:
+    def address(
+        self, builder: ir.IRBuilder, indices: Mapping[int, Index], starts: Mapping[int, Index]
+    ) -> ir.Value:
+        """`starts` has, for some loops, an earlier step since which no rotation has wrapped."""
+        moved = dict(indices)
+        for loop, shift, length in self.rotations:
+            wraps = arithmetic.holds(builder, starts.get(loop, indices[loop]), "<", shift)
+            offset = arithmetic.choose(builder, wraps, length - shift, -shift)
+            moved[loop] = add(builder, indices[loop], offset)
         pointer = self.data
         for loop in sorted(self.strides):
-            offset = multiply(builder, indices[loop], self.strides[loop])
+            offset = multiply(builder, moved[loop], self.strides[loop])
             if known(offset) != 0:
                 pointer = builder.gep(pointer, [offset], inbounds=True, source_etype=I8)
         return pointer
@@ -138,8 +150,7 @@ class Space:
             yield from zip(loops, map(self._number, member.inputs[1:]), strict=True)
         elif member.op is ops.arange:
             yield loops[0], self._range_length(member)
-        for operand in member.inputs:
-            place = reference(operand, loops)
+        for place in operand_references(member, loops):
             if place.base in self.inputs and place.base.tensor.is_array:
                 array = self.arrays[place] = self.context.array(self.inputs[place.base])
                 yield from zip(place.loops, array.shape, strict=True)
@@ -209,6 +220,7 @@ class Space:
         sets = {loop_set(loops) for loops in self.members.values()}
         sets |= {reduced_loops(member, loops) for member, loops in self.members.items()}
         sets |= {loop_set(place.loops) for place in self.arrays}
+        sets |= {frozenset([loop]) for place in self.arrays for loop, _ in place.shifts}
         pairs = [
             (outer, inner)
             for outer, inner in itertools.pairwise(sorted(self.extents))
@@ -236,7 +248,10 @@ def _makes_zeros(node: Node) -> bool:
 
 def _stream(place: Reference, array: Array) -> Stream:
     pairs = zip(place.loops, array.strides, strict=True)
-    return Stream(array.dtype, array.data, {loop: step for loop, step in pairs if loop is not None})
+    strides = {loop: step for loop, step in pairs if loop is not None}
+    lengths = dict(zip(place.loops, place.base.tensor.shape, strict=True))
+    rotations = tuple((loop, shift, lengths[loop] or 0) for loop, shift in place.shifts)
+    return Stream(array.dtype, array.data, strides, rotations)
 
 
 def _steps_evenly(place: Reference, array: Array, outer: int, inner: int) -> bool:

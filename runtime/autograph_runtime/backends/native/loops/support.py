@@ -10,6 +10,7 @@ from autograph_runtime.backends.native import mathlib, scalars
 from autograph_runtime.backends.native.loops.combiners import can_combine
 from autograph_runtime.backends.native.values import is_native
 from autograph_runtime.graph.nodes import Node
+from autograph_runtime.ops.fused import rotate
 from autograph_runtime.passes.fuse.iteration import ARG_REDUCTIONS, REDUCTIONS, iterated
 
 MEMORY_COST = 2
@@ -41,7 +42,7 @@ def supports(node: Node) -> bool:
         dtype = node.output.tensor.dtype
         quiet = _casts_quietly(node.inputs[0].tensor.dtype, dtype)
         return quiet and can_combine(node.attrs["ufunc"], dtype)
-    if node.op is ops.full or node.op is ops.arange:
+    if node.op in (ops.full, ops.arange, rotate):
         return True
     if node.op.name in _VECTORISED_ONLY_IN_NUMPY:
         return (node.output.tensor.size or _CALLBACK_ITEMS) < _CALLBACK_ITEMS

@@ -18,13 +18,14 @@ from autograph_runtime.backends.native.loops.combiners import Combiner
 from autograph_runtime.backends.native.loops.space import Position, Space
 from autograph_runtime.backends.native.values import Scalar, add, i64, multiply
 from autograph_runtime.graph.nodes import Node, Value
+from autograph_runtime.ops.fused import rotate
 from autograph_runtime.passes.fuse.iteration import (
     ARG_REDUCTIONS,
     Loops,
     Reference,
+    operand_references,
     output_loops,
     reduced_loops,
-    reference,
 )
 
 DType: TypeAlias = np.dtype[Any]
@@ -153,7 +154,7 @@ class _Translation:
         return self._items[key]
 
     def _member(self, member: Node, loops: Loops) -> None:
-        places = [reference(operand, loops) for operand in member.inputs]
+        places = operand_references(member, loops)
         reduced = reduced_loops(member, loops)
         for position in self.space.positions(loop for loop in loops if loop not in reduced):
             if member.op is ops.assign:
@@ -169,7 +170,7 @@ class _Translation:
         self, member: Node, loops: Loops, places: Sequence[Reference], position: Position
     ) -> list[Term]:
         dtype = member.outputs[0].tensor.dtype
-        if member.op is ops.full:
+        if member.op is ops.full or member.op is rotate:
             return [self._source(places[0], position, dtype)]
         if member.op is ops.arange:
             start, step = (self._item(place, position) for place in places[::2])
