@@ -100,12 +100,12 @@ def while_handling(kernel: Kernel) -> Kernel:
 
     def call(*operands: Any) -> Any:
         handled = operands[-1]
+        traceback, context = handled.__traceback__, handled.__context__
         try:
+            raise handled
+        except BaseException:
+            handled.__traceback__, handled.__context__ = traceback, context
             return kernel(*operands[:-1])
-        except BaseException as error:
-            if error is not handled:
-                error.__context__ = handled
-            raise
 
     return call
 

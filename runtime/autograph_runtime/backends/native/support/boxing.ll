@@ -53,7 +53,7 @@ define internal ptr @record_after(ptr %record, ptr %layout) alwaysinline {
 }
 
 ; The tuple of the values that a site sends to Python, or null with an error set.
-define internal ptr @box_all(ptr %site, ptr %records) #0 {
+define internal ptr @box_all(ptr %site, ptr %records) #1 {
 entry:
   %count = load i64, ptr %site->sent_count
   %tuple = call ptr @PyTuple_New(i64 %count)
@@ -169,7 +169,7 @@ done:
 }
 
 ; Fills in the words of an array's record that its type implies.
-define internal void @complete_record(ptr %layout, ptr %record) #0 {
+define internal void @complete_record(ptr %layout, ptr %record) #1 {
 entry:
   %ndim = load i64, ptr %layout->ndim
   %itemsize = load i64, ptr %layout->itemsize

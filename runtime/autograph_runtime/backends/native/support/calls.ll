@@ -179,7 +179,7 @@ fail:
   ret i64 %failure
 }
 
-define void @hold_gil(ptr %call) #0 {
+define void @hold_gil(ptr %call) #1 {
 entry:
   %thread = load ptr, ptr %call->thread
   %is_held = icmp eq ptr %thread, null

@@ -16,7 +16,7 @@ declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)
 declare ptr @PyCapsule_New(ptr, ptr, ptr)
 
-; #0 is for what runs on every call or trip. #1 is for the rest, which compiles far faster this way.
+; #0 is for what runs on every trip of a loop. The rest, unoptimised, compiles in half the time.
 attributes #0 = { noinline nounwind optsize }
 attributes #1 = { noinline nounwind optnone }
 
@@ -54,7 +54,7 @@ define internal void @handler_free(ptr %context, ptr %data, i64 %bytes) #1 {
 }
 
 ; An owner with a count of 1 that holds nothing yet, or null.
-define internal ptr @new_owner(ptr %call, i64 %kind) #0 {
+define internal ptr @new_owner(ptr %call, i64 %kind) #1 {
 entry:
   %spare = load ptr, ptr %call->spare
   %has_spare = icmp ne ptr %spare, null
@@ -93,7 +93,7 @@ fail:
 }
 
 ; Frees the memory of every owner, dead or alive. It needs the GIL.
-define internal void @free_owners(ptr %call) #0 {
+define internal void @free_owners(ptr %call) #1 {
 entry:
   %newest = load ptr, ptr %call->newest
   %made = load i64, ptr %call->owner_count
@@ -125,7 +125,7 @@ done:
   ret void
 }
 
-define internal void @drop_objects(ptr %owner) #0 {
+define internal void @drop_objects(ptr %owner) #1 {
   %object = load ptr, ptr %owner->object
   %memory = load ptr, ptr %owner->memory
   store ptr null, ptr %owner->object

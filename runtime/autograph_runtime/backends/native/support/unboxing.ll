@@ -7,7 +7,7 @@ define internal ptr @received_layouts(ptr %site) alwaysinline {
   ret ptr %layouts
 }
 
-define internal i64 @unbox_all(ptr %call, ptr %site, ptr %objects, i64 %given, ptr %records) #0 {
+define internal i64 @unbox_all(ptr %call, ptr %site, ptr %objects, i64 %given, ptr %records) #1 {
 entry:
   %count = load i64, ptr %site->received_count
   %layouts = call ptr @received_layouts(ptr %site)
@@ -102,7 +102,7 @@ no_memory:
 }
 
 ; Axes of size 1 may have any stride, and so may all the axes of an empty array.
-define internal i64 @unbox_array(ptr %layout, ptr %array, ptr %record) #0 {
+define internal i64 @unbox_array(ptr %layout, ptr %array, ptr %record) #1 {
 entry:
   %ndim = load i64, ptr %layout->ndim
   %rank = load i32, ptr %array->array_ndim
