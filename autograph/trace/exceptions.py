@@ -35,6 +35,7 @@ from autograph_runtime import ops
 from autograph_runtime.executable import errors_raise
 from autograph_runtime.graph.nodes import Block, ErrState, Value
 from autograph_runtime.graph.types import BOOL, OBJECT
+from autograph_runtime.ops.host_functions import caused_by
 
 
 @dataclass(eq=False, repr=False)
@@ -75,15 +76,10 @@ def raising(exception: Any, *cause: Any) -> Any:
     def throw_one(error: Any, *cause: Any) -> Any:
         error = instance(error)
         if cause:
-            error = host_query(_caused_by, error, None if cause[0] is None else instance(cause[0]))
+            error = host_query(caused_by, error, None if cause[0] is None else instance(cause[0]))
         throw(error)
 
     return distribute(throw_one, exception, *cause)
-
-
-def _caused_by(error: BaseException, cause: BaseException | None) -> BaseException:
-    error.__cause__ = cause
-    return error
 
 
 def reraising() -> None:

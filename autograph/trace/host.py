@@ -24,6 +24,7 @@ from autograph_runtime import ops
 from autograph_runtime.graph.template import Construct, Operand
 from autograph_runtime.graph.types import OBJECT, ObjectType, Type
 from autograph_runtime.ops import Reach
+from autograph_runtime.ops.host_functions import identity
 
 TEXT = ObjectType(str)
 _LEAVES = (types.ModuleType, types.CodeType, types.FrameType, np.ndarray, type)
@@ -89,17 +90,13 @@ def as_object(value: Any) -> Staged:
     staged: Staged = emit(
         ops.call,
         *exporter.operands,
-        function=_first,
+        function=identity,
         args=(template,),
         kwargs={},
         type=ObjectType(cls),
         reach=Reach.OUTPUT,
     )
     return staged
-
-
-def _first(value: Any) -> Any:
-    return value
 
 
 def _apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -38,6 +38,7 @@ from autograph.trace.values import (
     is_tensor,
 )
 from autograph_runtime import ops
+from autograph_runtime.ops.host_functions import fail_to_unpack
 from autograph_runtime.ops.inference import stand_in
 
 _MOST_YIELDS = 1000
@@ -369,7 +370,7 @@ def _parts(value: Any, pattern: tuple[Any, ...]) -> list[Any]:
         ]
 
     def mismatch() -> None:
-        host_call(split, (StagedRange(0, length, 1), flat), reach=ops.Reach.OUTPUT)
+        host_call(fail_to_unpack, (length, len(flat)), reach=ops.Reach.OUTPUT)
 
     branch(emit(ops.NUMBER_OPS[operator.ne], length, len(flat)), mismatch)
     return [items.item(index) for index in range(len(flat))]

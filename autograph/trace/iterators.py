@@ -28,6 +28,7 @@ from autograph.trace.values import UNBOUND, StagedList, StagedRange, is_array, i
 from autograph_runtime import ops
 from autograph_runtime.graph.types import INT, array_type
 from autograph_runtime.ops import Reach
+from autograph_runtime.ops.host_functions import zip_strictly
 
 
 @models(range)
@@ -119,16 +120,12 @@ def _zip(*iterables: Any, strict: Any = False) -> Any:
             unequal = operate(
                 "ne", shortest(), invoke(max, 0, *(items.length() for items in columns))
             )
-            branch(unequal, lambda: host_call(_zip_strictly, ranges, reach=Reach.OUTPUT))
+            branch(unequal, lambda: host_call(zip_strictly, ranges, reach=Reach.OUTPUT))
 
         for_each(Cursor(zip, rows), body, until)
         branch(loops.goes_on(until), check)
 
     return Stream(zip, push)
-
-
-def _zip_strictly(*ranges: range) -> None:
-    list(zip(*ranges, strict=True))
 
 
 def _zip_by_advancing(iterables: tuple[Any, ...], strict: Any) -> Any:

@@ -24,6 +24,7 @@ from autograph.trace.values import (
 )
 from autograph_runtime.graph.types import OBJECT
 from autograph_runtime.ops import Reach
+from autograph_runtime.ops.host_functions import method_call
 
 _TEXT_METHODS = frozenset(
     "format join upper lower strip lstrip rstrip replace center ljust rjust zfill title".split()
@@ -80,7 +81,7 @@ def call_method(holder: Any, name: str, args: Sequence[Any], kwargs: Mapping[str
     if cls in (dict, set) and name in ("clear", "popitem", "add", "discard", "remove", "pop"):
         return mappings.change(holder, getattr(cls, name), *args[:1], others=tuple(args[1:]))
     if birth_of(holder):
-        return host_call(_call_method, (holder, name, *args), kwargs)
+        return host_call(method_call, (holder, name, *args), kwargs)
     if cls is list:
         sequences.forbid_table(holder)
     return by_python()
@@ -106,12 +107,8 @@ def _at_run_time(holder: Any, name: str, args: Sequence[Any], kwargs: Mapping[st
         mark_reachable(operands)
     result = TEXT if cls is str and name in _TEXT_METHODS else OBJECT
     return host_call(
-        _call_method, operands, kwargs, reach=reach, keeps=not only_reads, result=result
+        method_call, operands, kwargs, reach=reach, keeps=not only_reads, result=result
     )
-
-
-def _call_method(holder: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return getattr(holder, name)(*args, **kwargs)
 
 
 @_rule("join", str)
@@ -206,7 +203,7 @@ def _count(items: Any, wanted: Any) -> Any:
 def _index(items: Any, wanted: Any, *bounds: Any) -> Any:
     if bounds:
         return host_call(
-            _call_method, (items, "index", wanted, *bounds), reach=Reach.OUTPUT, keeps=False
+            method_call, (items, "index", wanted, *bounds), reach=Reach.OUTPUT, keeps=False
         )
     place, found = variable("place", -1), variable("found", False)
 

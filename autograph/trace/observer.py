@@ -3,6 +3,7 @@
 import builtins as python_builtins
 import importlib
 import importlib.util
+import sys
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -32,6 +33,7 @@ from autograph.trace.export import refuse_lost
 from autograph.trace.journal import Cell
 from autograph.trace.operations import truth
 from autograph.trace.values import UNBOUND, Choice, Lost, Staged
+from autograph_runtime.ops.host_functions import joined
 
 
 class Stager:
@@ -190,6 +192,10 @@ class Observer:
     def operate(self, name: str, *operands: Any) -> Any:
         return operations.operate(name, *operands)
 
+    def enter(self) -> None:
+        code = sys._getframe(1).f_code
+        trace().entered[id(code)] = code
+
     def own(self, names: Callable[[], Any]) -> None:
         journal, where = trace().journal, site()
         for name, cell in zip(names.__code__.co_freevars, names.__closure__ or (), strict=True):
@@ -249,7 +255,7 @@ class Observer:
         return builtins.text(format, value, spec)
 
     def text(self, *parts: Any) -> Any:
-        return parts[0] if len(parts) == 1 else builtins.text(_joined, *parts)
+        return parts[0] if len(parts) == 1 else builtins.text(joined, *parts)
 
     def raising(self, exception: Any, *cause: Any) -> BaseException:
         raised: BaseException = exceptions.raising(exception, *cause)
@@ -266,7 +272,3 @@ class Observer:
 
     def unstaged(self, construct: str) -> AbstractContextManager[None]:
         return exceptions.left_as_python(construct)
-
-
-def _joined(*parts: str) -> str:
-    return "".join(parts)

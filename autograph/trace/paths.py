@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from autograph.convert import code_role
+from autograph.convert.positions import columns_at
 from autograph.trace import forms
 from autograph.trace.context import trace
 from autograph.trace.emit import emit_node
@@ -17,6 +18,7 @@ from autograph.trace.values import Leaked, is_opaque
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Block, Position
 from autograph_runtime.graph.types import Type
+from autograph_runtime.ops.host_functions import in_context
 
 
 @dataclass
@@ -87,7 +89,8 @@ def last_user_line(error: BaseException, outermost: Position | None = None) -> P
         if role is not None:
             # A generated body continues the function that holds it.
             caller = outermost if where is None else where.caller if role[1] else where
-            where = Position(code.co_filename, traceback.tb_lineno, role[0], caller)
+            columns = columns_at(code, traceback.tb_lasti)
+            where = Position(code.co_filename, traceback.tb_lineno, role[0], caller, columns)
         traceback = traceback.tb_next
     return where
 
@@ -96,16 +99,10 @@ def raise_at_run_time(error: Any, where: Position | None = None) -> NoReturn:
     """End the current block by raising an exception, which may be an opaque one."""
     handled = trace().handling[-1:]
     if not is_opaque(error) or handled:
-        error = host_query(_in_context, error, *handled)
+        error = host_query(in_context, error, *handled)
     node = emit_node(ops.raise_, [error.value])
     node.position = where or node.position
     raise Unreachable
-
-
-def _in_context(error: BaseException, context: BaseException | None = None) -> BaseException:
-    if context is not error and context is not None:
-        error.__context__ = context
-    return error
 
 
 @contextmanager
