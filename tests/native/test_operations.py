@@ -90,7 +90,7 @@ def test_matmul_on_the_pool(dtype):
         pairs = [(left, right), (left, flipped), (left, columns), (columns, turned)]
         return [g.value(ops.matmul, *pair) for pair in pairs]
 
-    sizes = [(2, 197, 301, 67), (9, 13, 259, 49), (40, 31, 17, 95), (2, 3, 4, 5)]
+    sizes = [(2, 197, 301, 67), (9, 25, 259, 65), (40, 31, 17, 95), (2, 3, 4, 5)]
     shapes = [[(b, m, k), (1, k, n), (b, n, k)] for b, m, k, n in sizes]
     cases = [[whole(*shape, dtype=dtype) for shape in case] for case in shapes]
     check(products, *cases, typed=any_size)
@@ -262,6 +262,15 @@ def test_gather_rejects_bad_indices_and_masks():
     for good, bad in (([2, -3], [0, 3]), ([True, False, True], [True, True])):
         _, error = check(pick, [items, np.array(good)], [items, np.array(bad)], typed=any_size)
         assert isinstance(error, IndexError)
+
+
+def test_masks_of_several_words():
+    def pick(g, array, mask):
+        backwards = g.view(mask, slice(None), slice(None, None, -1))
+        return [g.value(ops.gather, array, each, index=("array",)) for each in (mask, backwards)]
+
+    items = [np.random.default_rng(0).random((2, n)) for n in (200, 64, 63, 0)]
+    check(pick, *([x, x < share] for x in items for share in (0.02, 0.5, 1)), typed=any_size)
 
 
 def test_stack_and_concatenate():

@@ -64,6 +64,8 @@ def _axes_alike(node: Node, axis: int) -> list[_Axis]:
         axes = range(node.inputs[0].tensor.ndim)
         kept = [each for each in axes if node.attrs["keepdims"] or each not in node.attrs["axes"]]
         return [(node.inputs[0], kept[axis])]
+    if node.op is ops.matmul and all(value.tensor.ndim == 2 for value in node.inputs):
+        return [(node.inputs[axis], axis)]
     if node.op is ops.view:
         return _viewed_axis(node, axis)
     return []

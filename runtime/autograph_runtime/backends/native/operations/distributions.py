@@ -20,7 +20,7 @@ from autograph_runtime.backends.native.symbols import (
 )
 from autograph_runtime.backends.native.values import TRUE
 
-_SCALED = {"loc": 0.0, "scale": 1.0}
+_SCALED: dict[str, float | None] = {"loc": 0.0, "scale": 1.0}
 PARAMETERS: dict[str, dict[str, float | None]] = {
     "beta": {"a": None, "b": None},
     "binomial": {"n": None, "p": None},

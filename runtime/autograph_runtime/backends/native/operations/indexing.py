@@ -1,7 +1,6 @@
 """`gather` and `scatter`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 from llvmlite import ir
@@ -24,7 +23,6 @@ from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.symbols import I64
 from autograph_runtime.backends.native.values import Array, Scalar, add, multiply
 from autograph_runtime.graph.nodes import Node
-from autograph_runtime.graph.types import array_type
 
 
 @lowers(ops.gather)
@@ -32,17 +30,8 @@ def _gather(context: Context, node: Node) -> None:
     builder, array = context.builder, native_array(context, node.inputs[0])
     selection = Selection(context, array, node.attrs["index"], node.inputs[1:])
     result = selection.picked_first(context.allocate(node.output, selection.shape))
-    # Items under a mask are copied without a branch, which would be hard to predict.
-    is_branch_free = selection.is_mask and not selection.kept_shape
-    discarded = context.temporary(array_type(array.dtype, ())) if is_branch_free else None
-    with selection.candidates(checked=True) as (part, place, is_picked):
-        target = subarray(builder, result, place)
-        if discarded:
-            data = builder.select(is_picked, target.data, discarded.data)
-            copy_items(context, part, replace(target, data=data))
-        else:
-            with builder.if_then(is_picked):
-                copy_items(context, part, target)
+    with selection.parts(checked=True) as (part, place):
+        copy_items(context, part, subarray(builder, result, place))
 
 
 @lowers(ops.scatter)
@@ -60,8 +49,7 @@ def _scatter(context: Context, node: Node) -> None:
     source_item = _source(context, node, selection, array)
     selection.check_bounds()
     with (
-        selection.candidates(checked=False) as (part, place, is_picked),
-        builder.if_then(is_picked),
+        selection.parts(checked=False) as (part, place),
         each_index(context, part.shape) as indices,
     ):
         item = source_item([*place, *indices])

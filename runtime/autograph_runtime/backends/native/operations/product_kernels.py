@@ -13,9 +13,10 @@ from autograph_runtime.backends.native.engine import SupportLibrary
 from autograph_runtime.backends.native.formula import Real
 from autograph_runtime.backends.native.loops.arithmetic import holds, smaller
 from autograph_runtime.backends.native.loops.hints import counted
+from autograph_runtime.backends.native.operations.traversal import Variable
 from autograph_runtime.backends.native.operations.vectors import Vectors, multiply_add
 from autograph_runtime.backends.native.scalars.terms import DType
-from autograph_runtime.backends.native.symbols import I64, POINTER, VOID, stack_slot
+from autograph_runtime.backends.native.symbols import I64, POINTER, VOID
 from autograph_runtime.backends.native.values import Index, add, advance, i64, load_item, multiply
 
 Kernel = Callable[..., None]
@@ -47,23 +48,18 @@ def _library(kernel: Kernel, dtype: DType, parameters: tuple[ir.Type, ...]) -> S
     return SupportLibrary(define)
 
 
-class Sum:
-    """A running sum of products, which LLVM keeps in a register."""
+class Sum(Variable):
+    """A running sum of products."""
 
     def __init__(self, vectors: Vectors) -> None:
-        self._vectors = vectors
-        self._slot = stack_slot(vectors.builder, vectors.type)
-        self.set(vectors.zero)
-
-    def set(self, value: Real) -> None:
-        self._vectors.store(value, self._slot)
-
-    def add(self, x: Real, y: Real) -> None:
-        self.set(multiply_add(x, y, self.value))
+        super().__init__(vectors.builder, vectors.zero.value)
 
     @property
-    def value(self) -> Real:
-        return self._vectors.load(self._slot)
+    def total(self) -> Real:
+        return Real(self._builder, self.value)
+
+    def add(self, x: Real, y: Real) -> None:
+        self.value = multiply_add(x, y, self.total).value
 
 
 def _at(builder: ir.IRBuilder, data: ir.Value, index: Index, stride: Index) -> ir.Value:
@@ -85,7 +81,7 @@ def _sum_of_products(
             total.add(*factors(add(builder, index, chain * step), False))
     with counted(builder, whole, length, step=step) as index:
         sums[0].add(*factors(index, True))
-    return (sums[0].value + sums[1].value) + (sums[2].value + sums[3].value)
+    return (sums[0].total + sums[1].total) + (sums[2].total + sums[3].total)
 
 
 def dot(vectors: Vectors, length: ir.Value, x: ir.Value, y: ir.Value, out: ir.Value) -> None:
@@ -147,7 +143,7 @@ def by_rows(
         with builder.if_then(holds(builder, whole, "<", width)):
             add_products(whole, vectors.first(builder.sub(width, whole)))
         stored = vectors.first(smaller(builder, builder.sub(height, top), count))
-        totals = vectors.totals([total.value for total in sums])
+        totals = vectors.totals([each.total for each in sums])
         vectors.store(totals, _at(builder, out, top, itemsize), stored)
 
 

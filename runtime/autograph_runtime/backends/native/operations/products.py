@@ -3,7 +3,6 @@
 Throughout, a vector is a matrix with one row or one column.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +20,7 @@ from autograph_runtime.backends.native.operations.traversal import (
     broadcast_shape,
     copy_items,
     each_index,
+    either,
     native_array,
     stretched,
     subarray,
@@ -46,7 +46,7 @@ _TINY = 8
 _NARROW = 16
 """The most items of a right operand that stay in registers, however many rows the left one has."""
 _LONGEST_DOT = 2**14
-_LARGEST_BY_COLUMNS = 2**15
+_LARGEST_BY_COLUMNS = 2**13
 """Items. From about here, BLAS's threads and blocking make up for its slow start."""
 _LARGEST_SERIAL = 2**18
 _CHUNK_ITEMS = 2**14
@@ -77,7 +77,7 @@ def _matmul(context: Context, node: Node) -> None:
     if batch and is_one_product and output.tensor.c_contiguous:
         whole = subarray(builder, right, [0] * len(batch))
         left, right, out = _all_rows(builder, left), whole, _all_rows(builder, out)
-    _either(
+    either(
         builder,
         tiled_product.suits(builder, left, right, out),
         lambda: tiled_product.multiply_stacks(context, left, right, out),
@@ -166,19 +166,6 @@ def _write_out(context: Context, left: Array, right: Array, out: Array) -> None:
         vectors.store(total, out.address(builder, [index]))
 
 
-def _either(
-    builder: ir.IRBuilder, test: ir.Value, then: Callable[[], None], otherwise: Callable[[], None]
-) -> None:
-    if known(test) is not None:
-        return then() if known(test) else otherwise()
-    with builder.if_else(test) as (first, second):
-        with first:
-            then()
-        with second:
-            otherwise()
-    return None
-
-
 def _are_contiguous(builder: ir.IRBuilder, dtype: DType, *strides: ir.Value) -> ir.Value:
     return all_of(builder, (holds(builder, stride, "==", dtype.itemsize) for stride in strides))
 
@@ -199,10 +186,10 @@ def _dot(context: Context, left: Array, right: Array, out: Array) -> None:
         )
 
     is_dense = _are_contiguous(builder, dtype, left_stride, right_stride)
-    _either(
+    either(
         builder,
         holds(builder, length, "<=", _LONGEST_DOT),
-        lambda: _either(builder, is_dense, contiguous, strided),
+        lambda: either(builder, is_dense, contiguous, strided),
         lambda: _call_numpy(context, left, right, out),
     )
 
@@ -219,7 +206,7 @@ def _times_vector(context: Context, matrix: Array, column: Array, out: Array) ->
         product_kernels.call(builder, product_kernels.by_columns, dtype, *operands)
 
     def by_rows() -> None:
-        _either(
+        either(
             builder,
             holds(builder, size, "<=", _LARGEST_SERIAL),
             lambda: _by_rows(builder, matrix, column, out, 0, matrix.shape[0]),
@@ -227,9 +214,9 @@ def _times_vector(context: Context, matrix: Array, column: Array, out: Array) ->
         )
 
     if known(row_stride) == dtype.itemsize and known(matrix.shape[1]) != 1:
-        _either(builder, holds(builder, size, "<=", _LARGEST_BY_COLUMNS), by_columns, by_numpy)
+        either(builder, holds(builder, size, "<=", _LARGEST_BY_COLUMNS), by_columns, by_numpy)
     else:
-        _either(builder, _are_contiguous(builder, dtype, column_stride, stride), by_rows, by_numpy)
+        either(builder, _are_contiguous(builder, dtype, column_stride, stride), by_rows, by_numpy)
 
 
 def _by_rows(

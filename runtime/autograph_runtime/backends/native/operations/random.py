@@ -21,15 +21,18 @@ from autograph_runtime.backends.native.operations.arguments import (
 from autograph_runtime.backends.native.operations.searching import bisect
 from autograph_runtime.backends.native.operations.streams import Stream
 from autograph_runtime.backends.native.operations.traversal import (
+    Variable,
     broadcast_shape,
     copy_items,
     each_index,
     fill_output,
     item_as,
+    leave_bulk_to_kernel,
     stretched,
 )
 from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.scalars.terms import DType
+from autograph_runtime.backends.native.symbols import F64
 from autograph_runtime.backends.native.values import Array, add, i64, product
 from autograph_runtime.graph.nodes import Node
 from autograph_runtime.graph.template import fill
@@ -87,6 +90,8 @@ def _distribution(context: Context, node: Node, stream: Stream, method: str) -> 
             for p in parameters
         ]
 
+    if method in ("integers", "binomial"):
+        leave_bulk_to_kernel(context, shape)
     if arrays:
         context.fall_back_unless(holds(builder, 0, "<", product(builder, shape)))
     with each_index(context, shape if arrays else ()) as indices:
@@ -141,14 +146,13 @@ def _cumulative(context: Context, argument: Any, count: ir.Value) -> Array:
         raise Decline(f"the probabilities are of {probabilities.dtype}")
     context.fall_back_unless(holds(builder, probabilities.shape[0], "==", count))
     sums = context.temporary(array_type(float, [None]), [count])
-    running = context.temporary(array_type(float, ()))
-    running.store(builder, scalar_argument(context, 0.0, FLOAT.dtype))
+    running = Variable(builder, F64(0))
     with context.loop(count) as index:
         probability = Real(builder, probabilities.load(builder, [index]))
         context.fall_back_unless((probability >= 0).value)
-        running.store(builder, (Real(builder, running.load(builder)) + probability).value)
-        sums.store(builder, running.load(builder), [index])
-    total = Real(builder, running.load(builder))
+        running.value = builder.fadd(running.value, probability.value)
+        sums.store(builder, running.value, [index])
+    total = Real(builder, running.value)
     context.fall_back_unless((abs(total - 1) < _SURELY_ONE).value)
     with context.loop(count) as index:
         sums.store(builder, (Real(builder, sums.load(builder, [index])) / total).value, [index])

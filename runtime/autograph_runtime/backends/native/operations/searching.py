@@ -18,12 +18,18 @@ from autograph_runtime.backends.native.operations.arguments import (
     scalar_argument,
     type_of_argument,
 )
-from autograph_runtime.backends.native.operations.traversal import Counter, fill_output, item_as
+from autograph_runtime.backends.native.operations.masks import count_true, each_true
+from autograph_runtime.backends.native.operations.traversal import (
+    Variable,
+    fill_output,
+    item_as,
+    leave_bulk_to_kernel,
+)
 from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.scalars.terms import DType, Item, Signed, repeat, term
 from autograph_runtime.backends.native.values import Array, add, i64
 from autograph_runtime.graph.nodes import Node
-from autograph_runtime.graph.types import BOOL, FLOAT, INT, TensorType, array_type
+from autograph_runtime.graph.types import FLOAT, INT, TensorType
 
 
 def bisect(
@@ -58,6 +64,7 @@ def _searchsorted(context: Context, node: Node) -> None:
     if dtype.kind not in "iuf" or dtype.char in "eg":
         raise Decline(f"there is no native search among {dtype}")
     keys = array_argument(context, given["v"]) if has_axes(given["v"]) else None
+    leave_bulk_to_kernel(context, keys.shape if keys else ())
 
     def search(indices: Sequence[ir.Value]) -> ir.Value:
         if keys:
@@ -75,15 +82,9 @@ def _searchsorted(context: Context, node: Node) -> None:
 def _nonzero(context: Context, node: Node) -> None:
     builder = context.builder
     items = array_argument(context, named_arguments(node, {"a": None})["a"], ndim=1)
-    total = Counter(builder)
-    with context.loop(items.shape[0]) as index:
-        total.count(item_as(context, items, [index], BOOL.dtype))
-    result = context.allocate(node.output, [total.value])
-    discarded, place = context.temporary(array_type(np.int64, ())), Counter(builder)
-    with context.loop(items.shape[0]) as index:
-        is_found = item_as(context, items, [index], BOOL.dtype)
-        target = result.address(builder, [place.count(is_found)])
-        builder.store(index, builder.select(is_found, target, discarded.data))
+    result = context.allocate(node.output, [count_true(context, items)])
+    with each_true(context, items) as ((index,), place):
+        result.store(builder, index, [place])
 
 
 @lowers(ops.library(np.bincount))
@@ -98,18 +99,18 @@ def _bincount(context: Context, node: Node) -> None:
         raise Decline("the bins or weights do not convert safely")
     least = scalar_argument(context, given["minlength"], INT.dtype)
     context.fall_back_unless(holds(builder, 0, "<=", least))
+    context.fall_back_unless(holds(builder, 0, "<", bins.shape[0]))
     if weights:
-        # With no items at all, NumPy gives integers.
-        context.fall_back_unless(holds(builder, 0, "<", bins.shape[0]))
         context.fall_back_unless(holds(builder, weights.shape[0], "==", bins.shape[0]))
 
-    length = context.temporary(array_type(np.int64, ()))
-    length.store(builder, least)
+    # Read as unsigned, a negative bin is the largest of all.
+    largest = Variable(builder, i64(0))
     with context.loop(bins.shape[0]) as index:
-        end = add(builder, item_as(context, bins, [index], INT.dtype), 1)
-        context.fall_back_unless(holds(builder, 0, "<", end))
-        length.store(builder, larger(builder, length.load(builder), end))
-    result = context.allocate(node.output, [length.load(builder)], zeroed=True)
+        pair = largest.value, item_as(context, bins, [index], INT.dtype)
+        largest.value = scalars.apply(builder, np.maximum, np.dtype(np.uint64), *pair)
+    end = add(builder, largest.value, 1)
+    context.fall_back_unless(holds(builder, 0, "<", end))
+    result = context.allocate(node.output, [larger(builder, least, end)], zeroed=True)
     with context.loop(bins.shape[0]) as index:
         at = [item_as(context, bins, [index], INT.dtype)]
         weight = item_as(context, weights, [index], FLOAT.dtype) if weights else i64(1)

@@ -13,8 +13,8 @@ from llvmlite import ir
 
 from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.lowerings.indexing import sliced as sliced
+from autograph_runtime.backends.native.operations.masks import count_true, each_true
 from autograph_runtime.backends.native.operations.traversal import (
-    Counter,
     axes_of,
     broadcast_shape,
     each_index,
@@ -25,7 +25,7 @@ from autograph_runtime.backends.native.operations.traversal import (
     subarray,
 )
 from autograph_runtime.backends.native.registry import Decline
-from autograph_runtime.backends.native.values import TRUE, Array, advance, i64, multiply
+from autograph_runtime.backends.native.values import Array, advance, i64, multiply
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.ops.indexing import Entry, subscript
 
@@ -82,10 +82,7 @@ class Selection:
         """For a mask, the first use emits a pass that counts."""
         if not self.is_mask:
             return self._space
-        counter = Counter(self._builder)
-        with each_index(self._context, self._space) as indices:
-            counter.count(self.pickers[0].load(self._builder, indices))
-        return [counter.value]
+        return [count_true(self._context, self.pickers[0])]
 
     @property
     def shape(self) -> list[ir.Value]:
@@ -103,21 +100,19 @@ class Selection:
                     self._wrapped(item_as(self._context, picker, indices, _INTP), size, True)
 
     @contextmanager
-    def candidates(self, checked: bool) -> Iterator[tuple[Array, list[ir.Value], ir.Value]]:
-        """A loop that gives a part of the array, its index among the picked, and whether it is."""
+    def parts(self, checked: bool) -> Iterator[tuple[Array, list[ir.Value]]]:
+        """A loop that gives each picked part of the array, and its indices on the picked axes."""
         context, builder = self._context, self._builder
-        counter = Counter(self._builder) if self.is_mask else None
+        if self.is_mask:
+            with each_true(context, self.pickers[0]) as (at, place):
+                yield subarray(builder, self._array, at), [place]
+            return
         with each_index(context, self._space) as indices:
-            if counter is not None:
-                is_picked = self.pickers[0].load(builder, indices)
-                place = counter.count(is_picked)
-                yield subarray(builder, self._array, indices), [place], is_picked
-                return
             at = [
                 self._wrapped(item_as(context, picker, indices, _INTP), size, checked)
                 for picker, size in zip(self._stretched, self._picked_sizes, strict=True)
             ]
-            yield subarray(builder, self._array, at), indices, TRUE
+            yield subarray(builder, self._array, at), indices
 
     def _wrapped(self, index: ir.Value, size: ir.Value, checked: bool) -> ir.Value:
         builder = self._builder

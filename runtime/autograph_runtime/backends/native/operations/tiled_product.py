@@ -70,8 +70,8 @@ def suits(builder: ir.IRBuilder, left: Array, right: Array, out: Array) -> ir.Va
     right_bytes = product(builder, [inner, width, out.dtype.itemsize])
     right_as_work = multiply(builder, right_bytes, _MOST_WORK // _CACHED_BYTES)
     tests = [
-        holds(builder, _panel_bytes() // out.dtype.itemsize * 3 // 4, "<=", width),
-        holds(builder, 2 * _TILE_ROWS, "<=", height),
+        holds(builder, _panel_bytes() // out.dtype.itemsize, "<=", width),
+        holds(builder, 4 * _TILE_ROWS, "<=", height),
         holds(builder, _LEAST_WORK, "<", product(builder, [work, *out.shape[:-2]])),
         holds(builder, smaller(builder, work, right_as_work), "<=", _MOST_WORK),
     ]
@@ -196,7 +196,7 @@ def _tile(panel: _Panel, left: Array, out: Array, top: ir.Value, is_continued: i
     ]
     with builder.if_then(is_continued):
         for total, address, mask in targets:
-            total.set(vectors.load(address, mask))
+            total.value = vectors.load(address, mask).value
     with counted(builder, 0, left.shape[1]) as step:
         _prefetch_next_tile(builder, left, top, step)
         factors = panel.row(step)
@@ -204,8 +204,8 @@ def _tile(panel: _Panel, left: Array, out: Array, top: ir.Value, is_continued: i
             weight = vectors.spread(left.load(builder, [row, step]))
             for factor, total in zip(factors, totals, strict=True):
                 total.add(weight, factor)
-    for total, address, mask in targets:
-        vectors.store(total.value, address, mask)
+    for each, address, mask in targets:
+        vectors.store(each.total, address, mask)
 
 
 def _prefetch_next_tile(builder: ir.IRBuilder, left: Array, top: ir.Value, step: ir.Value) -> None:

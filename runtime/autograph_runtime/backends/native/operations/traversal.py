@@ -12,10 +12,20 @@ from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.loops.arithmetic import all_of, choose, holds
 from autograph_runtime.backends.native.registry import Decline
 from autograph_runtime.backends.native.scalars.terms import DType
-from autograph_runtime.backends.native.symbols import I64, stack_slot
-from autograph_runtime.backends.native.values import Array, Index, Scalar, i64, is_native, known
+from autograph_runtime.backends.native.symbols import stack_slot
+from autograph_runtime.backends.native.values import (
+    Array,
+    Index,
+    Scalar,
+    i64,
+    is_native,
+    known,
+    product,
+)
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import Order
+
+_FEW_ITEMS = 4096
 
 
 def native_array(context: Context, value: Value) -> Array:
@@ -62,22 +72,48 @@ def fill_output(
         result.store(context.builder, item_at(indices), indices)
 
 
-class Counter:
-    """Counts the flags that are set, from trip to trip of a loop."""
+def either(
+    builder: ir.IRBuilder, test: ir.Value, then: Callable[[], None], otherwise: Callable[[], None]
+) -> None:
+    if known(test) is not None:
+        return then() if known(test) else otherwise()
+    with builder.if_else(test) as (first, second):
+        with first:
+            then()
+        with second:
+            otherwise()
+    return None
 
-    def __init__(self, builder: ir.IRBuilder) -> None:
-        self._builder, self._slot = builder, stack_slot(builder, I64)
-        builder.store(i64(0), self._slot)
+
+class Variable:
+    """A value that changes from trip to trip of a loop. LLVM keeps it in a register."""
+
+    def __init__(self, builder: ir.IRBuilder, start: ir.Value) -> None:
+        self._builder, self._type = builder, start.type
+        self._slot = stack_slot(builder, start.type)
+        self.value = start
 
     @property
     def value(self) -> ir.Value:
-        return self._builder.load(self._slot, typ=I64)
+        return self._builder.load(self._slot, typ=self._type)
 
-    def count(self, flag: ir.Value) -> ir.Value:
-        """Add the flag, and give the count before."""
+    @value.setter
+    def value(self, value: ir.Value) -> None:
+        self._builder.store(value, self._slot)
+
+    def increase(self, amount: ir.Value) -> ir.Value:
+        """Gives the integer from before."""
         before = self.value
-        self._builder.store(self._builder.add(before, self._builder.zext(flag, I64)), self._slot)
+        self.value = self._builder.add(before, amount)
         return before
+
+
+def leave_bulk_to_kernel(context: Context, shape: Sequence[Index]) -> None:
+    """For work where NumPy has a faster way with many items, and only its call is slow."""
+    is_few = holds(context.builder, product(context.builder, shape), "<=", _FEW_ITEMS)
+    if known(is_few) == 0:
+        raise Decline("NumPy is faster on this many items")
+    context.fall_back_unless(is_few)
 
 
 def item_as(context: Context, array: Array, indices: Sequence[Index], dtype: DType) -> Scalar:

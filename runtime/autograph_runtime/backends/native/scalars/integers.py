@@ -44,11 +44,21 @@ def divmod_(x: Integer, y: Integer) -> tuple[Integer, Integer]:
 def floor_divide(x: Integer, y: Integer) -> Integer:
     if shift := _constant_log2(y):
         return x >> shift
+    if x.signed and _is_positive_constant(y):
+        # For a negative x, `~(~x // y)` needs no correction.
+        sign = x >> x.width - 1
+        return sign ^ (x ^ sign).as_unsigned().quotient(y)
     return divmod_(x, y)[0]
 
 
 def remainder(x: Integer, y: Integer) -> Integer:
-    return x & (y - 1) if _constant_log2(y) else divmod_(x, y)[1]
+    if _constant_log2(y):
+        return x & (y - 1)
+    return x - floor_divide(x, y) * y if _is_positive_constant(y) else divmod_(x, y)[1]
+
+
+def _is_positive_constant(x: Integer) -> bool:
+    return (known(x.value) or 0) > 0
 
 
 def _constant_log2(x: Integer) -> int | None:
