@@ -203,6 +203,16 @@ def test_a_kernel_result_of_the_wrong_type_is_refused():
         run()
 
 
+def test_a_guessed_type_is_checked_on_every_run():
+    def build(g, thing):
+        return [g.value(ops.unbox, thing, type=type_of(GRID[:, ::2]), what="the reply")]
+
+    run = compiled(build, OBJECT)
+    assert run(GRID[:, :3])[0].base is GRID.base
+    with pytest.raises(StagingError, match=r"the reply is float64\[4,3; order 10\] on this run"):
+        run(np.ones((3, 4)).T)
+
+
 def test_too_large_an_array_raises():
     graph = graph_of(lambda g, n: [g.value(ops.size, g.empty(n, 4), axis=0)], 1)
     for size in (-1, 2**62):

@@ -223,6 +223,8 @@ class Context:
         `shared` is any nest of tuples, lists, dicts, `Array`s and IR values. `body` gets a copy
         that is valid in its outlined function, which `self.builder` then points into.
         """
+        if (count := known(i64(chunk_count))) != 1:
+            self.emitter.threading[self.node] = "threaded" if count else "threaded when large"
         outlining.parallel_for(self, i64(chunk_count), shared, body)
 
     def hold_gil(self) -> None:

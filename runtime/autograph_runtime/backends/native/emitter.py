@@ -61,6 +61,8 @@ class Emitter:
         """The owned values that hold a count at the point being emitted, oldest first."""
         self.kernel_reasons: dict[Node, str] = {}
         """Why each node that always calls its kernel does so."""
+        self.threading: dict[Node, str] = {}
+        """For the user: whether a node's work is shared among threads, and if not, why."""
 
         start = self.builder.block
         self._graph(graph)

@@ -8,7 +8,8 @@ from llvmlite import ir
 
 from autograph_runtime import ops
 from autograph_runtime.backends.native import records
-from autograph_runtime.backends.native.sites import Site, kernel_inputs, while_handling
+from autograph_runtime.backends.native.callees import checked_as, kernel_inputs, while_handling
+from autograph_runtime.backends.native.sites import Site
 from autograph_runtime.backends.native.support.abi import WORD, Trait
 from autograph_runtime.backends.native.symbols import I64, stack_slot
 from autograph_runtime.backends.native.values import Array, Held, i64
@@ -94,7 +95,8 @@ class Kernels:
     ) -> tuple[ir.Value, ir.Value]:
         if self.handled:
             kernel, inputs = while_handling(kernel), [*inputs, self.handled[-1]]
-        received = [self._table.layout(output.type, Trait.IDENTITY) for output in outputs]
+        traits = Trait.ORDERED if checked_as(site.node) else Trait(0)
+        received = [self._table.layout(output.type, traits) for output in outputs]
         number = self._table.add(site, kernel, self.sent_layouts(inputs), received)
         buffer = self.buffer(inputs, outputs)
         self.spill(buffer, inputs)

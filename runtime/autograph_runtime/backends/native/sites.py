@@ -11,37 +11,19 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from autograph_runtime.backends import numpy as reference
 from autograph_runtime.backends.native import records
+from autograph_runtime.backends.native.callees import checked_as, kernel_of
 from autograph_runtime.backends.native.support import abi
 from autograph_runtime.backends.native.support.abi import Form, Trait
 from autograph_runtime.backends.native.values import is_wide_integer
 from autograph_runtime.errors import StagingError
-from autograph_runtime.graph.nodes import Kernel, Node, Position, Value
+from autograph_runtime.graph.nodes import Kernel, Node, Position
 from autograph_runtime.graph.types import Kind, ListType, ObjectType, TensorType, Type, type_of
+from autograph_runtime.ops.basic import checked
 from autograph_runtime.tracebacks import locate
 
 _NUMBER_FORMS = {"b": Form.BOOL, "i": Form.INT, "f": Form.FLOAT, "c": Form.COMPLEX}
 _NO_CLASS = 1
-
-
-def kernel_inputs(node: Node) -> list[Value]:
-    captured = [value for block in node.blocks for value in block.captured()]
-    return [*node.inputs, *(value for value in captured if not value.is_constant)]
-
-
-def kernel_of(node: Node) -> Kernel:
-    """A function of `kernel_inputs(node)`, which gives the one output or else a sequence."""
-    kernel = _group_kernel(node) if node.blocks else node.op.kernel(node)
-    if node.errstate:
-        return np.errstate(**dict(node.errstate))(kernel)  # type: ignore[arg-type]
-    return kernel
-
-
-def _group_kernel(node: Node) -> Kernel:
-    (body,) = node.blocks
-    run = reference.compile_block(body, [*body.params, *kernel_inputs(node)[len(node.inputs) :]])
-    return (lambda *operands: run(*operands)[0]) if len(node.outputs) == 1 else run
 
 
 @dataclass(eq=False)
@@ -69,6 +51,9 @@ class Site:
         results = list(result) if len(self.node.outputs) > 1 else [result]
         if any(map(is_wide_integer, results)):
             refuse_wide_integer(self.node.position)
+        if what := checked_as(self.node):
+            for item, output in zip(results, self.node.outputs, strict=True):
+                checked(item, output.type, what, self.node)
         found = ", ".join(str(type_of(item)) for item in results)
         needed = ", ".join(str(output.type) for output in self.node.outputs)
         raise StagingError.at(
@@ -93,21 +78,6 @@ def refuse_wide_integer(position: Position) -> NoReturn:
         "a Python int here does not fit in the 64 bits that native code has for it.",
         'Keep it smaller, use np.uint64 or float for it, or use backend="numpy".',
     )
-
-
-def while_handling(kernel: Kernel) -> Kernel:
-    """A kernel that takes, as one more operand, the exception whose handler it is called in."""
-
-    def call(*operands: Any) -> Any:
-        handled = operands[-1]
-        traceback, context = handled.__traceback__, handled.__context__
-        try:
-            raise handled
-        except BaseException:
-            handled.__traceback__, handled.__context__ = traceback, context
-            return kernel(*operands[:-1])
-
-    return call
 
 
 class SiteTable:
@@ -172,7 +142,7 @@ class SiteTable:
         fields["test"] = self.keep(functools.partial(_is_scalar_of, type_.dtype))
         if records.is_inline(type_):
             return self._layout(fields | {"form": Form.SCALAR})
-        return self._layout(fields | {"class": _NO_CLASS})
+        return self._layout(fields if type_.dtype.kind in "fc" else fields | {"class": _NO_CLASS})
 
     def _array_layout(self, type_: TensorType, fields: dict[str, int], traits: Trait) -> int:
         if type_.order is None or type_.contiguous:
