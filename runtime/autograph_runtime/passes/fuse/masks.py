@@ -129,7 +129,7 @@ class _Expansion(Rewriter):
         builder.errstate = _QUIET
         mask, *operands = self.lookup([self._masks[node], *node.inputs])
         if node.op in (ops.gather, ops.scatter):
-            self._check(node.inputs[0], self._masks[node])
+            operands[0] = self._fitted(node.inputs[0], self._masks[node])
         if node.op is ops.gather:
             # A copy, since the array may change before the picked items are used.
             dtype = operands[0].tensor.dtype
@@ -146,10 +146,16 @@ class _Expansion(Rewriter):
             return [self._total(items, node.attrs["ufunc"], node.attrs["dtype"])]
         return builder.node(node.op, operands, **as_checked(node).attrs).outputs
 
-    def _check(self, array: Value, mask: Value) -> None:
-        if not self._sizes.are_equal(array, mask):
-            sizes = measure(self.builder, self.lookup([array, mask]))
-            self.builder.node(check_shapes, sizes, ranks=(mask.tensor.ndim,) * 2, mask=True)
+    def _fitted(self, array: Value, mask: Value) -> Value:
+        """The array, checked to have the mask's shape."""
+        operands = self.lookup([array, mask])
+        if self._sizes.are_equal(array, mask):
+            return operands[0]
+        sizes, rank = measure(self.builder, operands), mask.tensor.ndim
+        self.builder.node(check_shapes, sizes, ranks=(rank, rank), mask=True)
+        # NumPy lets an empty axis of a mask stand for one of any size.
+        index = (ops.Slice(stop=True),) * rank
+        return self.builder.value(ops.view, operands[0], *sizes[rank:], index=index)
 
     def _select(self, mask: Value, chosen: Value, other: Value) -> Value:
         return self.builder.value(ops.where, mask, chosen, other, shapes_checked=True)

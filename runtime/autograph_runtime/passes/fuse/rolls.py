@@ -16,6 +16,7 @@ from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.rewriting import Rewriter
 from autograph_runtime.ops.fused import rotate
+from autograph_runtime.passes.dead_code import remove_dead_code
 from autograph_runtime.passes.fuse.iteration import Fusable, blocks_of
 from autograph_runtime.passes.fuse.slices import constant_window
 
@@ -42,7 +43,7 @@ def find_rolls(graph: Graph, fusable: Fusable) -> Graph:
         if fusable(first) and (roll := _as_roll(first, second))
         if _fills_first(roll, block, users)
     ]
-    return _Replacement(rolls).graph(graph) if rolls else graph
+    return remove_dead_code(_Replacement(rolls).graph(graph)) if rolls else graph
 
 
 def _adjacent_assigns(block: Block) -> Iterator[tuple[Node, Node]]:

@@ -16,27 +16,42 @@ from autograph_runtime.backends.native.values import Index, i64, known
 Hints = Sequence[Sequence[Any]]
 
 ROLLED: Hints = [["llvm.loop.unroll.disable"]]
+_SCALAR = ["llvm.loop.vectorize.width", I32(1)]
 _HUGE_COST = 300
+_LONGEST_SHUFFLE = 8
+"""Up to this stride, LLVM loads whole vectors and picks the items out of them."""
 _WRITTEN_OUT = 8
 """A cheap loop with at most this many steps is left for LLVM to write out."""
 
 
-def for_innermost(sweep: Sweep, cost: int, length: int | None, is_dense: bool) -> Hints:
-    """`is_dense` says that each array's items are adjacent."""
+def for_outer(gap: int | None) -> Hints:
+    """Once the loops inside it are written out, LLVM may vectorise an outer loop."""
+    return ROLLED if gap is not None and gap <= _LONGEST_SHUFFLE else [*ROLLED, _SCALAR]
+
+
+def for_innermost(sweep: Sweep, cost: int, length: int | None, gap: int | None) -> Hints:
+    """`gap` is the longest stride of any array, in items, if they are all known."""
     costly = any(term.cost >= COSTLY for term in sweep.terms)
-    if length is not None and length <= _WRITTEN_OUT and not costly:
+    # Totals that would go through memory at each step then stay in registers.
+    sums_columns = any(max(r.loops, default=-1) > max(r.reduced) for r in sweep.reductions)
+    limit = 2 * _WRITTEN_OUT if sums_columns else _WRITTEN_OUT
+    if length is not None and length <= limit and not costly:
         return []
+    if (gap is None or gap > _LONGEST_SHUFFLE) and cost < COSTLY and not costly:
+        # Gathering takes longer than the little arithmetic that it would speed up.
+        return [_SCALAR, ["llvm.loop.unroll.count", I32(4)]]
     hints = list(ROLLED)
     sizes = [term.dtype.itemsize for term in [*sweep.terms, *sweep.restored] if term.loops]
-    lanes = host.vector_bytes() // max(sizes, default=8)
-    if any(r.combiner.widened != r.combiner for r in sweep.reductions) and is_dense:
+    widest = max(sizes, default=8)
+    lanes = host.vector_bytes() // widest
+    if any(r.combiner.widened != r.combiner for r in sweep.reductions) and gap == 1:
         # Otherwise the double-precision total would halve the lanes of all that leads up to it.
         hints.append(["llvm.loop.vectorize.width", I32(lanes)])
     interleave = 1 if cost >= _HUGE_COST else 4 if sweep.reductions and cost < COSTLY else 2
     if length is not None:
         interleave = max(1, min(interleave, length // (4 * lanes)))
     hints.append(["llvm.loop.interleave.count", I32(interleave)])
-    if costly and is_dense and "avx512f" in host.features():
+    if costly and gap == 1 and widest >= 4 and "avx512f" in host.features():
         # Masking the last vector beats a scalar tail, and needs no second copy of the body.
         hints.append(["llvm.loop.vectorize.predicate.enable", I1(1)])
     return hints

@@ -86,6 +86,9 @@ class Launch:
         if self._chunks.is_split:
             self.context.parallel_for(self._chunks.total, shared, body)
         else:
+            is_small = self.schedule.can_split or not self.schedule.loops
+            why = "too little work" if is_small else "its steps must run in order"
+            self.context.emitter.threading[self.context.node] = f"one thread: {why}"
             body(shared, 0, 0)
 
     def _spans_chunks(self, reduction: Reduction) -> bool:

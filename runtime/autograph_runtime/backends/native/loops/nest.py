@@ -41,7 +41,7 @@ Scope: TypeAlias = dict[Term, Scalar]
 _BLOCK = 4096
 """How many items are added up before they join a long sum."""
 TILE_ROWS = 16
-_TILE_COLUMNS = 32
+_TILE_COLUMNS = 512
 
 
 class Written(NamedTuple):
@@ -191,14 +191,15 @@ class Nest:
                 self._take_item(reduction, scope)
         for store in work.stores:
             if len(store.loops) == depth and store.term not in self._in_memory:
-                address = self._destination(store)
+                address = self._address(self._written(store), store.position)
                 store_item(self.builder, scope[store.term], address, store.term.dtype)
 
     def _loop(self, depth: int, work: Sweep, scope: Scope) -> None:
         loop = self.loops[depth]
         start, stop = self._bounds[loop]
         if depth + 1 < len(self.loops):
-            with hints.counted(self.builder, start, stop) as self._indices[loop]:
+            tuning = hints.for_outer(self._gap(work, loop))
+            with hints.counted(self.builder, start, stop, tuning) as self._indices[loop]:
                 self._level(depth + 1, work, dict(scope))
             return
         sums = [r for r in work.reductions if r.combiner.needs_blocks and loop in r.reduced]
@@ -245,7 +246,9 @@ class Nest:
         outer = {reduction: self._totals[reduction] for reduction in sums}
         self._totals |= {reduction: Total(self.builder, reduction.combiner) for reduction in sums}
         length = known(self.frame.extents[loop])
-        tuning = hints.for_innermost(work, self.schedule.cost_of(work), length, self._is_dense())
+        tuning = hints.for_innermost(
+            work, self.schedule.cost_of(work), length, self._gap(work, loop)
+        )
         with hints.counted(self.builder, start, stop, tuning, independent=True) as index:
             self._indices[loop] = index
             self._level(len(self.loops), work, dict(scope))
@@ -253,13 +256,17 @@ class Nest:
             total.merge(self._totals[reduction])
         self._totals |= outer
 
-    def _is_dense(self) -> bool:
-        loop = self.loops[-1]
-        return all(
-            known(stream.strides[loop]) == stream.dtype.itemsize and stream.dtype.kind != "c"
-            for stream in self.frame.streams.values()
-            if loop in stream.strides
-        )
+    def _gap(self, work: Sweep, loop: int) -> int | None:
+        """The longest step of a loop through any array, in real numbers."""
+        gaps = [1]
+        keys = [term.stream for term in work.terms if isinstance(term, Read)]
+        for key in [*keys, *map(self._written, work.stores)]:
+            stream = self.frame.streams[key]
+            stride = known(stream.strides.get(loop, 0))
+            if stride is None:
+                return None
+            gaps.append(abs(stride) // stream.dtype.alignment)
+        return max(gaps)
 
     def _compute(self, depth: int, terms: Iterable[Term], scope: Scope) -> None:
         """Compute those of `terms` that can be, at this point."""
@@ -289,7 +296,7 @@ class Nest:
         if store is None:
             scope[reduction] = item
             return
-        address = self._destination(store)
+        address = self._address(self._written(store), store.position)
         earlier = load_item(self.builder, address, reduction.dtype)
         total = reduction.combiner.combine(self.builder, earlier, item)
         store_item(self.builder, total, address, reduction.dtype)
@@ -302,7 +309,6 @@ class Nest:
             self.builder, {**self._indices, **position}, self._starts
         )
 
-    def _destination(self, store: Store) -> ir.Value:
+    def _written(self, store: Store) -> Hashable:
         diverted = Written(store.place)
-        key = diverted if diverted in self.frame.streams else store.place
-        return self._address(key, store.position)
+        return diverted if diverted in self.frame.streams else store.place

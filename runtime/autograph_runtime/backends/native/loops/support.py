@@ -18,9 +18,10 @@ MEMORY_COST = 2
 COSTLY = 20
 """That of a transcendental function."""
 
+_DIVISIONS = ("floor_divide", "remainder", "divmod", "fmod")
 _COSTS = {
     **dict.fromkeys(("divide", "reciprocal", "sqrt"), 6),
-    **dict.fromkeys(("floor_divide", "remainder", "divmod", "fmod", "gcd", "lcm"), COSTLY),
+    **dict.fromkeys((*_DIVISIONS, "gcd", "lcm"), COSTLY),
     **dict.fromkeys((*mathlib.NAMES, "float_power"), COSTLY),
 }
 _VECTORISED_ONLY_IN_NUMPY = ("arcsinh", "arccosh", "arctanh")
@@ -66,6 +67,12 @@ def _casts_quietly(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
 def cost(node: Node) -> int:
     if node.op.name == "power" and node.inputs[1].is_constant and not node.inputs[1].tensor.ndim:
         return 1 if node.inputs[1].constant == 2 else COSTLY
+    if (
+        node.op.name in _DIVISIONS
+        and node.inputs[1].is_constant
+        and iterated(node).dtype.kind != "f"
+    ):
+        return 4
     if node.inputs[0].tensor.dtype.kind == "c":
         return COSTLY if node.op.name in ("absolute", "divide") else 3
     return _COSTS.get(node.op.name, 1)
