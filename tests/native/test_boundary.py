@@ -100,6 +100,18 @@ def test_new_arrays_own_their_data_and_keep_their_identity(length):
     assert other[3] is other[0] and not np.shares_memory(other[0], array)
 
 
+def test_large_results_never_share_a_recycled_buffer():
+    run = compiled(lambda g, size: [g.empty(size), g.empty(size)], 0)
+    kept = []
+    for number, size in enumerate([30_000, 30_001, 20_000, 70_000] * 6):
+        first, second = run(size)
+        first[:], second[:] = number, -1
+        if number % 5 == 0:
+            first.resize(size + 3, refcheck=False)
+            kept.append((number, first))
+    assert all((array[:-3] == number).all() for number, array in kept)
+
+
 def test_a_new_array_can_be_resized():
     (array,) = compiled(lambda g: [g.empty(3)])()
     array[:] = 7

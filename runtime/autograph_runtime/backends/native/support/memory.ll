@@ -4,54 +4,14 @@
 ; owners that it ever made, and frees what is left of them when it ends: an error that leaves the
 ; graph needs no cleanup code. Buffers that die are kept for the call's later allocations.
 
-declare ptr @malloc(i64)
-declare ptr @calloc(i64, i64)
-declare ptr @realloc(ptr, i64)
-declare void @free(ptr)
-declare i32 @madvise(ptr, i64, i32)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
-declare void @llvm.memmove.p0.p0.i64(ptr, ptr, i64, i1)
 declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)
-declare ptr @PyCapsule_New(ptr, ptr, ptr)
 
 ; #0 is for what runs on every trip of a loop. The rest, unoptimised, compiles in half the time.
 attributes #0 = { noinline nounwind optsize }
 attributes #1 = { noinline nounwind optnone }
-
-; A NumPy memory handler (NEP 49), through which an array can own a buffer that was made here.
-@handler = internal constant { [9 x i8], [118 x i8], i8, ptr, ptr, ptr, ptr, ptr } {
-  [9 x i8] c"autograph", [118 x i8] zeroinitializer, i8 1, ptr null,
-  ptr @handler_malloc, ptr @handler_calloc, ptr @handler_realloc, ptr @handler_free }
-@handler_name = internal constant [12 x i8] c"mem_handler\00"
-@allocator = internal global ptr null
-
-define void @initialize() #1 {
-  %capsule = call ptr @PyCapsule_New(ptr @handler, ptr @handler_name, ptr null)
-  store ptr %capsule, ptr @allocator
-  ret void
-}
-
-define internal ptr @handler_malloc(ptr %context, i64 %bytes) #1 {
-  %data = call ptr @malloc(i64 %bytes)
-  ret ptr %data
-}
-
-define internal ptr @handler_calloc(ptr %context, i64 %items, i64 %itemsize) #1 {
-  %data = call ptr @calloc(i64 %items, i64 %itemsize)
-  ret ptr %data
-}
-
-define internal ptr @handler_realloc(ptr %context, ptr %old, i64 %bytes) #1 {
-  %data = call ptr @realloc(ptr %old, i64 %bytes)
-  ret ptr %data
-}
-
-define internal void @handler_free(ptr %context, ptr %data, i64 %bytes) #1 {
-  call void @free(ptr %data)
-  ret void
-}
 
 ; An owner with a count of 1 that holds nothing yet, or null.
 define internal ptr @new_owner(ptr %call, i64 %kind) #1 {
@@ -109,7 +69,11 @@ visit:
   %has_data = icmp ne ptr %data, null
   br i1 %has_data, label %free_data, label %drop
 free_data:
-  call void @free(ptr %data)
+  %kind = load i64, ptr %owner->kind
+  %capacity = load i64, ptr %owner->capacity
+  %is_buffer = icmp eq i64 %kind, $KIND_BUFFER
+  %size = select i1 %is_buffer, i64 %capacity, i64 0
+  call void @give_block(ptr %data, i64 %size)
   br label %drop
 drop:
   call void @drop_objects(ptr %owner)
@@ -177,10 +141,7 @@ done:
 ; idle, that is freed first, so that waiting buffers add little to the peak.
 define noalias ptr @allocate(ptr %call, i64 %bytes, i64 %zeroed) #0 {
 entry:
-  %some = call i64 @llvm.umax.i64(i64 %bytes, i64 1)
-  %padded = add i64 %some, $SMALL_STEP
-  %last = sub i64 %padded, 1
-  %needed = and i64 %last, -$SMALL_STEP
+  %needed = call i64 @rounded(i64 %bytes)
   %list = call ptr @free_list(ptr %call, i64 %needed)
   br label %test
 test:
@@ -224,35 +185,12 @@ evict:
 create:
   %owner = call ptr @new_owner(ptr %call, i64 $KIND_BUFFER)
   %failed = icmp eq ptr %owner, null
-  br i1 %failed, label %fail, label %choose
-choose:
-  %must_clear = icmp ne i64 %zeroed, 0
-  br i1 %must_clear, label %cleared, label %raw
-cleared:
-  %zeros = call ptr @calloc(i64 %bytes, i64 1)
-  br label %fill
-raw:
-  %garbage = call ptr @malloc(i64 %bytes)
-  br label %fill
+  br i1 %failed, label %fail, label %fill
 fill:
-  %data = phi ptr [ %zeros, %cleared ], [ %garbage, %raw ]
+  %data = call ptr @take_block(i64 %bytes, i64 %zeroed)
   store ptr %data, ptr %owner->data
   store i64 %bytes, ptr %owner->capacity
   store ptr %owner, ptr %call->allocated
-  %is_huge = icmp uge i64 %bytes, $HUGE_PAGE_BYTES
-  %exists = icmp ne ptr %data, null
-  %wants_advice = and i1 %is_huge, %exists
-  br i1 %wants_advice, label %advise, label %done
-advise:
-  ; MADV_HUGEPAGE, as NumPy asks: it spares most page faults.
-  %address = ptrtoint ptr %data to i64
-  %within_page = and i64 %address, 4095
-  %skipped = sub i64 4096, %within_page
-  %page = getelementptr i8, ptr %data, i64 %skipped
-  %rest = sub i64 %bytes, %skipped
-  call i32 @madvise(ptr %page, i64 %rest, i32 14)
-  br label %done
-done:
   ret ptr %data
 fail:
   ret ptr null
