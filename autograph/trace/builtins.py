@@ -1,6 +1,5 @@
 """Models of the builtins and library helpers that are not about iteration."""
 
-import builtins
 import copy
 import dataclasses
 import functools
@@ -200,7 +199,7 @@ def _refuse_frame(function: Any, *args: Any) -> Any:
     )
 
 
-for _function in (locals, globals, vars, dir, eval, exec, builtins.breakpoint):
+for _function in (locals, globals, vars, dir, eval, exec):
     models(_function)(functools.partial(_refuse_frame, _function))
 
 

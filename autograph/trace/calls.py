@@ -75,7 +75,7 @@ def call(callee: Any, args: Args, kwargs: Kwargs, observer: Callable[[Any], Any]
     if isinstance(callee, Choice | Lost):
         return distribute(lambda option: call(option, args, kwargs, observer), callee)
     if isinstance(callee, BoundMethod):
-        return methods.call_method(callee.holder, callee.name, args, kwargs)
+        return distribute(lambda holder: methods.call_method(holder, callee.name, args, kwargs), callee.holder)
     if isinstance(callee, Traceable):
         return callee.trace_call(args, kwargs)
     if isinstance(callee, Inlined):

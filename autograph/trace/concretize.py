@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.context import StagedLoop, refuse, restart, trace
+from autograph.trace.context import StagedLoop, position, refuse, restart, trace
 from autograph.trace.values import Choice, Staged
 from autograph_runtime import ops
+from autograph_runtime.errors import quote
 from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.template import map_leaves
 from autograph_runtime.graph.types import ListType, TensorType
@@ -26,6 +27,12 @@ class _Origins:
     nodes: list[Node] = field(default_factory=list)
     data: Value | None = None
     """A value on the way that only the run can know."""
+
+    def reader(self) -> Node | None:
+        """The node that brings the data in."""
+        if self.data is not None and self.data.node is not None and self.data.node.effects.io:
+            return self.data.node
+        return next((node for node in reversed(self.nodes) if self.data in node.inputs), None)
 
 
 def concrete(value: Any, what: str) -> Any:
@@ -52,16 +59,19 @@ def concrete_if_possible(value: Any) -> Any:
 
 def _refuse_data(item: Staged | Choice, what: str) -> None:
     value = item.tag if isinstance(item, Choice) else item.value
-    culprit = _origins(value).data or value
-    if culprit.node is not None:
-        origin = f"what line {culprit.node.position.line} computes at run time"
+    origins, here = _origins(value), position()
+    culprit = origins.data or value
+    if culprit.name and culprit is not value:
+        origin = f"the contents of `{culprit.name}`"
     else:
-        origin = f"the contents of `{culprit.name}`" if culprit.name else "data"
+        origin = "what is known only at run time"
     named = f" (`{value.name}`)" if value.name else ""
-    refuse(
-        f"Python needs {what}{named} while tracing, but it depends on {origin}.",
-        "Compute it from sizes and Python numbers, or move this into an autograph.py_function.",
-    )
+    remedy = "Compute it from sizes and Python numbers, or move this into an autograph.py_function."
+    cause = origins.reader() or culprit.node
+    if cause is not None and str(where := cause.position) != str(here):
+        quoted = quote(where.filename, where.line, where.columns)
+        remedy = "\n".join([f"{where}: this line makes it depend on data.", *quoted, remedy])
+    refuse(f"Python needs {what}{named} while tracing, but it depends on {origin}.", remedy)
 
 
 def _evaluate(item: Staged | Choice, insist: bool) -> Any:
@@ -76,6 +86,7 @@ def _evaluate(item: Staged | Choice, insist: bool) -> Any:
     pins = origins.pins - state.decisions.pinned
     loops = {loop.site for loop in origins.loops} - state.decisions.unrolled
     if pins or loops:
+        state.history.needed_at.update(dict.fromkeys(pins or loops, position()))
         state.decisions.pinned |= pins
         # Pins come first, since they tell how long the loops are.
         state.decisions.unrolled |= set() if pins else loops

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from autograph.convert import code_role
+from autograph.convert.positions import columns_at
 from autograph.operators.stager import current
 from autograph.trace.decisions import Decisions, Site
 from autograph.trace.guards import Guards
@@ -86,6 +87,8 @@ class Trace:
     """Each outside function that was called, with its observed form."""
     notes: dict[tuple[str, int], dict[str, None]] = field(default_factory=dict)
     """For each line, what became of its control flow."""
+    entered: dict[int, types.CodeType] = field(default_factory=dict)
+    """The observed functions and bodies that have run."""
 
     def __post_init__(self) -> None:
         self.builder = Builder(self.body, self.calls[0].definition)
@@ -118,7 +121,9 @@ def position() -> Position:
     if found is None:
         return call.definition
     frame, function = found
-    return Position(frame.f_code.co_filename, frame.f_lineno, function, call.position)
+    code = frame.f_code
+    columns = columns_at(code, frame.f_lasti)
+    return Position(code.co_filename, frame.f_lineno, function, call.position, columns)
 
 
 def site() -> Site:
@@ -151,7 +156,7 @@ def restart() -> NoReturn:
 def refuse(problem: str, remedy: str, where: Position | None = None) -> NoReturn:
     """Give up on this code. Both texts are whole sentences; `problem` starts in lower case."""
     where = where or position()
-    error = StagingError.at(where.filename, where.line, problem, remedy)
+    error = StagingError.at(where.filename, where.line, problem, remedy, where.columns)
     send(Refusal(error.with_traceback(user_traceback(where))))
 
 

@@ -118,7 +118,7 @@ class _Checkpoints:
                 continue
             before = self.forms.get(location) or forms.describe(old, self.start)
             after = joined_at(location, before, forms.describe(value, self.start, seen), value)
-            if after != before:
+            if after != before or (location not in self.forms and forms.slot_types(after)):
                 self.forms[location], self.widened = after, True
             elif location in self.forms and not self.widened:
                 self._store(location, value)

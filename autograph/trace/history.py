@@ -3,8 +3,10 @@
 Inputs are named by access path, such as `x`, `self.rate` or `layers[0]`.
 """
 
+from collections.abc import Hashable
 from typing import Any
 
+from autograph_runtime.graph.nodes import Position
 from autograph_runtime.graph.types import Shape
 
 _STRINGS_BEFORE_GENERAL = 8
@@ -17,6 +19,8 @@ class History:
         self.signature_paths: set[str] = set()
         self.rewritten: set[str] = set()
         """Numbers that the function itself changes, such as a count of its calls."""
+        self.needed_at: dict[Hashable, Position] = {}
+        """For a pinned path or the site of an unrolled loop, where Python needs its value."""
         self.errors_raise = False
         """The current call is under an `np.errstate` in which any arithmetic may raise."""
 

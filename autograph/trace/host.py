@@ -51,7 +51,7 @@ def host_call(
         function, arguments = _apply, (function, *arguments)
     if reach is not Reach.RESULT and trace().handling:
         handled = Exporter.template(exporter, trace().handling[-1])
-        function, arguments = _while_handling, (handled, function, *arguments)
+        function, arguments = while_handling, (handled, function, *arguments)
     operands = exporter.operands
     if reach is Reach.RESULT and any(
         v.type != TEXT and isinstance(v.type, ObjectType) for v in operands
@@ -103,7 +103,7 @@ def _apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
-def _while_handling(error: BaseException, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def while_handling(error: BaseException, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Lets `logging.exception` and the like see the exception of the user's `except` block."""
     traceback = error.__traceback__
     try:

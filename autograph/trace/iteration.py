@@ -199,7 +199,7 @@ def advance(source: Any) -> Any:
             return source.items.item(position)
 
         return branch(invoke(operator.lt, position, source.items.length()), take, lambda: UNBOUND)
-    found = variable("item", UNBOUND)
+    found = variable("next", UNBOUND)
     if isinstance(source, Stream):
         done = variable("done", False)
         for_each(source, lambda item: (assign(found, item), assign(done, True)), done.get)

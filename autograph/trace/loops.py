@@ -22,6 +22,7 @@ from autograph.trace.values import UNBOUND, Choice, Staged, is_plain
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Op, Value
 from autograph_runtime.graph.types import INT
+from autograph_runtime.marks import short_place
 
 Body = Callable[[Any], Any]
 
@@ -33,9 +34,11 @@ def goes_on(until: Thunk | None) -> Any:
     return True if until is None else invoke(operator.not_, until())
 
 
-def unrolled(items: Iterable[Any], body: Body, until: Thunk | None) -> None:
+def unrolled(
+    items: Iterable[Any], body: Body, until: Thunk | None, why: str = "it runs over Python objects"
+) -> None:
     """Trace the body once for each item. After a staged `break`, each trip is conditional."""
-    note("loop unrolled")
+    note(f"loop unrolled: {why}")
     go_on: Any = True
     for trips, item in enumerate(items):
         check_trips(trips)
@@ -43,6 +46,15 @@ def unrolled(items: Iterable[Any], body: Body, until: Thunk | None) -> None:
         go_on = goes_on(until)
         if go_on is False:
             return
+
+
+def _why_unrolled() -> str:
+    where = trace().history.needed_at.get(site())
+    if where is not None:
+        return f"Python needs a value from it at {short_place(where.filename, where.line)}"
+    if site() in trace().decisions.unrolled:
+        return "it works on Python objects"
+    return "the function was refused with its loops staged"
 
 
 def check_trips(trips: int) -> None:
@@ -63,7 +75,8 @@ def counted(start: Any, stop: Any, step: Any, body: Body, until: Thunk | None) -
         retried = decisions.unroll_all and trips <= _TRIPS_UNROLLED_ON_RETRY
         if trips <= 1 or retried or site() in decisions.unrolled:
             check_trips(trips)
-            return unrolled(range(*bounds), body, until)
+            why = "it has at most one trip" if trips <= 1 else _why_unrolled()
+            return unrolled(range(*bounds), body, until, why)
 
     def trip(index: Value) -> Any:
         body(Staged(index))
@@ -86,7 +99,7 @@ def conditional(test: Thunk, body: Thunk, until: Thunk | None) -> None:
         for _ in range(limit):
             if (go_on := concrete_if_possible(go_on)) is not True:
                 break
-            note("loop unrolled")
+            note(f"loop unrolled: {_why_unrolled()}")
             go_on = trip()
     if go_on is not False:
         _Loop(ops.while_, [lift(go_on)], None, trip, until).stage(go_on is True)
@@ -164,7 +177,7 @@ class _Loop:
             before = self.carried.get(location) or self._initial_form(location)
             end = path.value_at_end(location)
             after = joined_at(location, before, forms.describe(end, path.start, seen), end)
-            if after != before:
+            if after != before or (location not in self.carried and forms.slot_types(after)):
                 widened = True
                 self.carried[location] = forms.boxed(after) if box else after
             elif location in self.carried:

@@ -7,7 +7,7 @@ import sys
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from autograph.operators.stager import Expansion, Handler
 from autograph.trace import (
@@ -179,6 +179,19 @@ class _Outer:
         state.write(self._place(name), UNBOUND)
 
 
+class _Spread:
+    """`**mapping`, where only the run knows the keys. A dict display can take it; a call cannot."""
+
+    def __init__(self, mapping: Any) -> None:
+        self.mapping = mapping
+
+    def items(self) -> list[tuple[Any, Any]]:
+        return [(_Spread, self.mapping)]
+
+    def keys(self) -> None:
+        refuse("`**` needs a dict whose keys are known while tracing.", "Pass the items by name.")
+
+
 class Observer:
     """See `autograph.convert.observer.Observer`."""
 
@@ -224,7 +237,10 @@ class Observer:
     def new_dict(self, *pairs: tuple[Any, Any]) -> Any:
         made = lists.born({})
         for key, value in pairs:
-            operations.set_item(made, key, value)
+            if key is _Spread:
+                invoke(dict.update, made, value)
+            else:
+                operations.set_item(made, key, value)
         return made
 
     def new_set(self, *items: Any) -> Any:
@@ -241,9 +257,7 @@ class Observer:
     def keywords(self, mapping: Any) -> Mapping[Any, Any]:
         keys = mappings.keys(mapping) if isinstance(mapping, dict) else None
         if keys is None:
-            refuse(
-                "`**` needs a dict whose keys are known while tracing.", "Pass the items by name."
-            )
+            return cast(Mapping[Any, Any], _Spread(mapping))
         return {key: mappings.get(mapping, key) for key in keys}
 
     def truth(self, test: Any) -> bool:

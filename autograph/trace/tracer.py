@@ -4,13 +4,14 @@ import inspect
 import logging
 import sys
 import threading
+import types
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from autograph.operators.stager import current
-from autograph.trace import outside, python_calls  # noqa: F401 (it registers models)
+from autograph.trace import breakpoints, outside, python_calls  # noqa: F401 (they register models)
 from autograph.trace.context import Call, Trace, invoke, refuse, restart, running, send
 from autograph.trace.decisions import Decisions
 from autograph.trace.export import Exporter
@@ -27,6 +28,7 @@ from autograph_runtime.executable import errors_raise
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Position
 from autograph_runtime.graph.verifier import InvalidGraph, verify
+from autograph_runtime.tracebacks import user_traceback, wants_full_traceback
 
 logger = logging.getLogger("autograph")
 
@@ -43,6 +45,10 @@ class Traced:
     result: Any
     """A template over the graph's outputs."""
     notes: dict[tuple[str, int], dict[str, None]]
+    sources: list[types.CodeType]
+    """The code of each of the user's functions that was traced."""
+    entered: list[types.CodeType]
+    """The converted functions and bodies that ran."""
 
 
 def definition_of(function: Any) -> Position:
@@ -83,6 +89,8 @@ class Tracer:
             outcome, last = self._attempts(decisions, args, kwargs)
             if isinstance(outcome, Traced):
                 self._decisions = replace(decisions, pin_all=False, unroll_all=False)
+                for (filename, line), remarks in outcome.notes.items():
+                    logger.debug("%s:%d: %s", filename, line, "; ".join(remarks))
                 return outcome
             refusals.append(outcome)
             if not isinstance(outcome, StagingError) or not (
@@ -103,6 +111,8 @@ class Tracer:
             except Restart:
                 logger.debug("%s: tracing again, after a decision", where.function)
             except Refusal as refusal:
+                if wants_full_traceback():
+                    refusal.error.__traceback__ = refusal.__traceback__
                 return refusal.error, state
             except Exception as error:
                 return _cannot_stage(error, where), state
@@ -146,7 +156,17 @@ class Tracer:
             )
         state.guards.distinct |= state.volatile.keys() & state.guards.objects.keys()  # type: ignore[arg-type]
         state.guards.finish()
-        return Traced(graph, state.guards, len(args), tuple(kwargs), template, state.notes)
+        _note_pins(state)
+        sources = [source.__code__ for source, _ in state.observed.values()]
+        shown = state.notes, sources, list(state.entered.values())
+        return Traced(graph, state.guards, len(args), tuple(kwargs), template, *shown)
+
+
+def _note_pins(state: Trace) -> None:
+    for path in sorted(state.decisions.pinned & state.history.needed_at.keys(), key=str):
+        where = state.history.needed_at[path]
+        remark = f"Python needs `{path}` here, so a change in it means another trace"
+        state.notes.setdefault((where.filename, where.line), {})[remark] = None
 
 
 def _cannot_stage(error: Exception, fallback: Position) -> StagingError:
@@ -159,9 +179,10 @@ def _cannot_stage(error: Exception, fallback: Position) -> StagingError:
     else:
         problem = f"this cannot be staged ({type(error).__name__}: {error})."
     remedy = "Move it into an autograph.py_function, or decorate with fallback=True."
-    refusal = StagingError.at(where.filename, where.line, problem, remedy)
-    refusal.__cause__ = error
-    return refusal
+    refusal = StagingError.at(where.filename, where.line, problem, remedy, where.columns)
+    if wants_full_traceback():
+        refusal.__cause__ = error
+    return refusal.with_traceback(user_traceback(where))
 
 
 _limit_lock = threading.Lock()
