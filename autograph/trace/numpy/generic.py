@@ -4,7 +4,6 @@ The node's types come from a trial on stand-ins, and promise only what every run
 that trial. The node checks them when it runs, so a wrong promise is a refusal, never a wrong value.
 """
 
-import inspect
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +13,6 @@ import numpy as np
 
 from autograph.trace.concretize import concrete_if_possible
 from autograph.trace.emit import emit_node, natively
-from autograph.trace.numpy import traits
 from autograph.trace.numpy.registry import Decline, decline_unless
 from autograph.trace.numpy.sizes import shape_of
 from autograph.trace.numpy.stand_ins import templates, trial
@@ -22,6 +20,7 @@ from autograph.trace.values import Staged, is_array, is_tensor
 from autograph_runtime import ops
 from autograph_runtime.graph.template import Operand, fill, leaves, map_leaves
 from autograph_runtime.graph.types import BOOL, TensorType, laid_out, type_of
+from autograph_runtime.ops import traits
 from autograph_runtime.ops.long_tail import library_name
 
 
@@ -64,7 +63,7 @@ class _Call:
         self.tensors = [operand.tensor for operand in self.operands if is_tensor(operand)]
         self.arrays = [tensor for tensor in self.tensors if tensor.is_array]
         self.has_lists = len(self.tensors) < len(self.operands)
-        self.named = self._named_arguments()
+        self.named = traits.named_arguments(function, self.args, self.kwargs)
         self.fresh = traits.is_fresh(name)
 
     def stage(self) -> Any:
@@ -105,15 +104,6 @@ class _Call:
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return natively(self._run, []), []
-
-    def _named_arguments(self) -> Mapping[str, Any]:
-        if isinstance(self.function, np.ufunc):
-            return {"out": self.args[self.function.nin :], **self.kwargs}
-        try:
-            bound = inspect.signature(self.function).bind(*self.args, **self.kwargs)
-        except (TypeError, ValueError):  # Older NumPy gives compiled functions no signature.
-            return dict(self.kwargs)
-        return {**bound.arguments, **self.kwargs}
 
     def _names_memory(self, place: int) -> bool:
         return is_array(self.operands[place]) or not is_tensor(self.operands[place])

@@ -12,11 +12,11 @@ from autograph.trace.numpy.elementwise import write_into
 from autograph.trace.numpy.generic import generic
 from autograph.trace.numpy.registry import Decline, decline_unless
 from autograph.trace.numpy.sizes import never_negative, python_op
-from autograph.trace.numpy.traits import UPDATES_FIRST
 from autograph.trace.values import Staged, is_array, is_number
 from autograph_runtime import ops
 from autograph_runtime.graph.types import FLOAT
 from autograph_runtime.ops.inference import stand_in
+from autograph_runtime.ops.traits import UPDATES_FIRST
 from autograph_runtime.ops.ufuncs import OPERATOR_UFUNCS
 
 _OF_COMPLEX = ("add", "sub", "mul", "truediv", "pow", "eq", "ne")

@@ -3,8 +3,11 @@
 Each set holds the last parts of op names, so "sort" speaks for `np.sort` and `np.ndarray.sort`.
 """
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from autograph_runtime.graph.template import Operand, leaves
 from autograph_runtime.ops.long_tail import UFUNC_METHODS, library_functions
@@ -26,7 +29,7 @@ FRESH = _names("""
     nanpercentile nanprod nanquantile nanstd nansum nanvar nonzero norm ones ones_like outer
     packbits pad partition percentile pinv polyfit polyval prod ptp qr quantile repeat rfft rfftfreq
     roll searchsorted select setdiff1d setxor1d sinc slogdet solve sort stack std sum svd svdvals
-    take take_along_axis tensordot tile trace trapezoid tri tril triu union1d unique unpackbits
+    take take_along_axis tensordot trace trapezoid tri tril triu union1d unique unpackbits
     vander var vdot vecdot vstack where zeros zeros_like add sub mul truediv floordiv mod pow lshift
     rshift and_ or_ xor lt le eq ne ge gt neg invert abs
 """)
@@ -72,6 +75,18 @@ def has(name: str, trait: frozenset[str]) -> bool:
 def is_fresh(name: str) -> bool:
     is_ufunc = name not in library_functions()
     return is_ufunc or has(name, FRESH | frozenset(UFUNC_METHODS))
+
+
+def named_arguments(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Mapping[str, Any]:
+    if isinstance(function, np.ufunc):
+        return {"out": args[function.nin :], **kwargs}
+    try:
+        bound = inspect.signature(function).bind(*args, **kwargs)
+    except (TypeError, ValueError):  # Older NumPy gives compiled functions no signature.
+        return dict(kwargs)
+    return {**bound.arguments, **kwargs}
 
 
 def writes_first(name: str, named: Mapping[str, Any]) -> bool:
