@@ -51,6 +51,8 @@ def layouts(array):
         ((21,), (21, 13)),
         ((12, 9), (9, 11)),
         ((3, 0), (0, 2)),
+        ((200, 300), (300, 7)),
+        ((100, 270), (270, 23)),
         ((2, 3, 10), (10, 9)),
         ((2, 1, 3, 4), (5, 4, 2)),
         ((4,), (3, 4, 2)),
@@ -90,7 +92,7 @@ def test_matmul_on_the_pool(dtype):
         pairs = [(left, right), (left, flipped), (left, columns), (columns, turned)]
         return [g.value(ops.matmul, *pair) for pair in pairs]
 
-    sizes = [(2, 197, 301, 67), (9, 25, 259, 65), (40, 31, 17, 95), (2, 3, 4, 5)]
+    sizes = [(2, 197, 301, 125), (9, 25, 259, 63), (40, 31, 17, 95), (2, 3, 4, 5)]
     shapes = [[(b, m, k), (1, k, n), (b, n, k)] for b, m, k, n in sizes]
     cases = [[whole(*shape, dtype=dtype) for shape in case] for case in shapes]
     check(products, *cases, typed=any_size)

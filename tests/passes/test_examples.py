@@ -5,6 +5,7 @@ import pytest
 
 from autograph_runtime import ops
 from autograph_runtime.backends.numpy import compile_graph
+from autograph_runtime.graph.rewriting import inline
 from autograph_runtime.graph.types import BOOL, FLOAT, INT, scalar_type
 from autograph_runtime.graph.verifier import verify
 from autograph_runtime.passes import optimize
@@ -193,3 +194,14 @@ def test_a_long_chain_of_early_exits_stays_shallow():
     run = compile_graph(optimized(build, VECTOR))
     assert run(np.zeros(400)) == (False,)
     assert run(np.ones(1)) == (True,)
+
+
+def test_a_block_can_be_inlined_twice_and_is_typed_anew():
+    inner = graph_of(lambda g, x: [g.ufunc(np.add, x, 1.0)], VECTOR)
+
+    def twice(g, x):
+        return inline(g, inner.body, inline(g, inner.body, [x]))
+
+    graph = graph_of(twice, np.ones(3))
+    assert graph.body.results[0].tensor.shape == (3,)
+    assert compile_graph(graph)(np.zeros(3))[0].tolist() == [2, 2, 2]

@@ -7,6 +7,7 @@ this takes the products that are too big for one core and too short to make that
 Every item of the result is summed in the same order, however the work is cut.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -40,25 +41,28 @@ from autograph_runtime.backends.native.values import (
     product,
 )
 
-_LEAST_WORK = 10**6
+_LEAST_WORK = 2**18
 """Multiplications in a whole batch. Below this, BLAS stays on one thread."""
+_LEAST_PARALLEL_WORK = 2**20
+_LITTLE_WORK = 2**22
+"""Up to here, lanes that are wasted on padding cost less than waking BLAS's threads."""
 _MOST_WORK = 2**28
 _CACHED_BYTES = 2**22
 """With more work in one product and a larger right operand, BLAS's deeper blocking wins."""
 _TILE_ROWS = 6
-_CHUNK_ROWS = 32 * _TILE_ROWS
+_BAND_ROWS = 32 * _TILE_ROWS
 _PANEL_DEPTH = 256
 _PANEL_ALIGNMENT = 64
 _SQUARE = 8
 
 
-def _tile_vectors() -> int:
-    """A tile's sums take three quarters of the registers."""
-    return 4 if host.vector_bytes() == 64 else 2
-
-
-def _panel_bytes() -> int:
-    return _tile_vectors() * host.vector_bytes()
+def _panel_width(out: Array) -> int:
+    """Whole vectors, as many as fit the registers and waste the fewest lanes."""
+    lanes, width = host.vector_bytes() // out.dtype.itemsize, known(out.shape[-1])
+    counts = (4, 3, 2) if host.vector_bytes() == 64 else (2,)
+    if width is None:
+        return counts[0] * lanes
+    return lanes if width <= lanes else min((n * lanes for n in counts), key=lambda w: -width % w)
 
 
 def suits(builder: ir.IRBuilder, left: Array, right: Array, out: Array) -> ir.Value:
@@ -67,12 +71,17 @@ def suits(builder: ir.IRBuilder, left: Array, right: Array, out: Array) -> ir.Va
         return FALSE
     height, inner, width = *left.shape[-2:], right.shape[-1]
     work = product(builder, [height, inner, width])
+    total = product(builder, [work, *out.shape[:-2]])
     right_bytes = product(builder, [inner, width, out.dtype.itemsize])
     right_as_work = multiply(builder, right_bytes, _MOST_WORK // _CACHED_BYTES)
+    padded = multiply(builder, divide_up(builder, width, _panel_width(out)), _panel_width(out))
+    eighths_allowed = choose(builder, holds(builder, total, "<=", _LITTLE_WORK), 14, 9)
     tests = [
-        holds(builder, _panel_bytes() // out.dtype.itemsize, "<=", width),
+        holds(
+            builder, multiply(builder, padded, 8), "<=", multiply(builder, width, eighths_allowed)
+        ),
         holds(builder, 4 * _TILE_ROWS, "<=", height),
-        holds(builder, _LEAST_WORK, "<", product(builder, [work, *out.shape[:-2]])),
+        holds(builder, _LEAST_WORK, "<", total),
         holds(builder, smaller(builder, work, right_as_work), "<=", _MOST_WORK),
     ]
     unit_steps = [holds(builder, stride, "==", out.dtype.itemsize) for stride in right.strides[-2:]]
@@ -86,32 +95,36 @@ def suits(builder: ir.IRBuilder, left: Array, right: Array, out: Array) -> ir.Va
 
 
 def multiply_stacks(context: Context, left: Array, right: Array, out: Array) -> None:
-    """A chunk is one band of rows by one panel of columns, of one matrix."""
-    builder, panel_width = context.builder, _panel_bytes() // out.dtype.itemsize
-    bands = divide_up(builder, out.shape[-2], _CHUNK_ROWS)
+    """A task is one band of rows by one panel of columns, of one matrix."""
+    builder, panel_width = context.builder, _panel_width(out)
+    bands = divide_up(builder, out.shape[-2], _BAND_ROWS)
     tiles_in_band = divide_up(builder, out.shape[-2], multiply(builder, bands, _TILE_ROWS))
     band_height = multiply(builder, tiles_in_band, _TILE_ROWS)
     counts = [*out.shape[:-2], bands, divide_up(builder, out.shape[-1], panel_width)]
+    tasks = product(builder, counts)
+    work = multiply(builder, out.size(builder), left.shape[-1])
+    is_serial = holds(builder, work, "<", _LEAST_PARALLEL_WORK)
 
     def run_chunk(shared: Any, chunk: ir.Value, _: ir.Value) -> None:
         builder = context.builder
-        left, right, out, counts, band_height = shared
-        *batch, band, panel = _unravel(builder, chunk, counts)
-        top, start = multiply(builder, band, band_height), multiply(builder, panel, panel_width)
-        product_kernels.call(
-            builder,
-            one_panel,
-            out.dtype,
-            smaller(builder, builder.sub(out.shape[-2], top), band_height),
-            left.shape[-1],
-            smaller(builder, builder.sub(out.shape[-1], start), panel_width),
-            *(left.address(builder, [*batch, top, 0]), *left.strides[-2:]),
-            *(right.address(builder, [*batch, 0, start]), *right.strides[-2:]),
-            *(out.address(builder, [*batch, top, start]), out.strides[-2]),
-        )
+        left, right, out, counts, band_height, tasks_in_chunk = shared
+        with counted(builder, chunk, add(builder, chunk, tasks_in_chunk)) as task:
+            *batch, band, panel = _unravel(builder, task, counts)
+            top, start = multiply(builder, band, band_height), multiply(builder, panel, panel_width)
+            product_kernels.call(
+                builder,
+                _panel_kernel(panel_width),
+                out.dtype,
+                smaller(builder, builder.sub(out.shape[-2], top), band_height),
+                left.shape[-1],
+                smaller(builder, builder.sub(out.shape[-1], start), panel_width),
+                *(left.address(builder, [*batch, top, 0]), *left.strides[-2:]),
+                *(right.address(builder, [*batch, 0, start]), *right.strides[-2:]),
+                *(out.address(builder, [*batch, top, start]), out.strides[-2]),
+            )
 
-    shared = left, right, out, counts, band_height
-    context.parallel_for(product(builder, counts), shared, run_chunk)
+    shared = left, right, out, counts, band_height, choose(builder, is_serial, tasks, 1)
+    context.parallel_for(choose(builder, is_serial, 1, tasks), shared, run_chunk)
 
 
 def _unravel(builder: ir.IRBuilder, index: ir.Value, counts: Sequence[Index]) -> list[ir.Value]:
@@ -123,14 +136,23 @@ def _unravel(builder: ir.IRBuilder, index: ir.Value, counts: Sequence[Index]) ->
     return indices
 
 
-def one_panel(vectors: Vectors, *arguments: ir.Value) -> None:
+@functools.cache
+def _panel_kernel(panel_width: int) -> product_kernels.Kernel:
+    def kernel(vectors: Vectors, *arguments: ir.Value) -> None:
+        _one_panel(vectors, panel_width, *arguments)
+
+    kernel.__name__ = f"panel_of_{panel_width}"
+    return kernel
+
+
+def _one_panel(vectors: Vectors, panel_width: int, *arguments: ir.Value) -> None:
     """Rows of the left operand times a few columns of the right one, copied side by side first."""
     builder, dtype = vectors.builder, vectors.dtype
     height, inner, width, *rest = arguments
     left = Array(dtype, rest[0], (height, inner), (rest[1], rest[2]))
     right = Array(dtype, rest[3], (inner, width), (rest[4], rest[5]))
     out = Array(dtype, rest[6], (height, width), (rest[7], i64(dtype.itemsize)))
-    panel = _Panel(vectors, width)
+    panel = _Panel(vectors, panel_width, width)
     with counted(builder, 0, inner, step=_PANEL_DEPTH) as front:
         depth = smaller(builder, builder.sub(inner, front), _PANEL_DEPTH)
         panel.fill(replace(right, data=right.address(builder, [front]), shape=(depth, width)))
@@ -142,14 +164,14 @@ def one_panel(vectors: Vectors, *arguments: ir.Value) -> None:
 class _Panel:
     """Part of the right operand, with each row in a few whole vectors."""
 
-    def __init__(self, vectors: Vectors, width: ir.Value) -> None:
+    def __init__(self, vectors: Vectors, room: int, width: ir.Value) -> None:
         self.vectors, builder, dtype = vectors, vectors.builder, vectors.dtype
-        self.starts = range(0, _tile_vectors() * vectors.count, vectors.count)
+        self.starts = range(0, room, vectors.count)
         """The first column of each vector."""
         self.masks = [vectors.first(add(builder, width, -start)) for start in self.starts]
-        data = stack_slot(builder, vectors.type, _PANEL_DEPTH * _tile_vectors())
+        data = stack_slot(builder, vectors.type, _PANEL_DEPTH * len(self.starts))
         data.align = _PANEL_ALIGNMENT
-        strides = i64(_panel_bytes()), i64(dtype.itemsize)
+        strides = i64(room * dtype.itemsize), i64(dtype.itemsize)
         self._items = Array(dtype, data, (i64(_PANEL_DEPTH), width), strides)
 
     def row(self, index: ir.Value) -> list[Real]:
