@@ -191,6 +191,10 @@ class Aliasing:
         """The memory that a value may name. Scalars and numbers name none."""
         return self._widen(self._flow.of(value))
 
+    def origins(self, value: Value) -> Buffers:
+        """Like `buffers`, as if no two inputs overlapped and `OUTSIDE` overlapped nothing."""
+        return self._flow.of(value)
+
     def reachable(self, value: Value) -> Buffers:
         """Like `buffers`, with the items of lists."""
         return self._widen(self._flow.with_items(self._flow.of(value)))
