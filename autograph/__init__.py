@@ -12,6 +12,8 @@ from autograph_runtime.errors import AutographError, ConversionError, StagingErr
 if TYPE_CHECKING:
     from autograph.convert import to_code
     from autograph.operators import do_not_convert, to_graph
+    from autograph.saving import save
+    from autograph_runtime import load
 
 __all__ = [
     "ArraySpec",
@@ -22,8 +24,10 @@ __all__ = [
     "StagingError",
     "do_not_convert",
     "function",
+    "load",
     "py_function",
     "run_functions_eagerly",
+    "save",
     "to_code",
     "to_graph",
 ]
@@ -31,6 +35,8 @@ __all__ = [
 # These load on first use, to keep `import autograph` quick.
 _LAZY = {
     "do_not_convert": "autograph.operators",
+    "load": "autograph_runtime",
+    "save": "autograph.saving",
     "to_code": "autograph.convert",
     "to_graph": "autograph.operators",
 }

@@ -47,8 +47,10 @@ class Arguments:
 
     def _restate(self, step: Step) -> None:
         meaning = step.meaning
-        if meaning is None:
-            self._complain(f"no file can tell whether {step.reason}.")
+        if meaning is None or self._reads_a_slot(meaning):
+            self._complain(
+                f"each call would have to check whether {step.reason}, which needs the source."
+            )
             if step.fetched is not None:
                 self._add(step.fetched.variable, Part(step.fetched.path, "argument"))
         elif meaning.verb == "apart":
@@ -61,14 +63,20 @@ class Arguments:
         else:
             self._restate_test(meaning)
 
+    def _reads_a_slot(self, meaning: Meaning) -> bool:
+        """A loaded function looks up no attribute by a name that is in its file."""
+        holder = self.part(meaning.subject)
+        return meaning.verb in ("item", "lacks") and holder is not None and holder.kind == "object"
+
     def _restate_test(self, meaning: Meaning) -> None:
         place, operand = self.places[meaning.subject.variable], meaning.operand
         part = self.parts[place]
         if meaning.verb == "equal":
-            part.kind, part.fixed = None, operand
+            part.kind, part.class_name, part.fixed = None, None, operand
         elif meaning.verb == "class":
             kinds = (cls.__name__ for cls in _PLAIN_CONTAINERS if issubclass(operand, cls))
             part.kind = next(kinds, "object")
+            part.class_name = None if operand in _PLAIN_CONTAINERS else operand.__name__
         elif meaning.verb == "count":
             self.parts.append(Part(f"len({part.path})", "length", place, fixed=operand))
         else:

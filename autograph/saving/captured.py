@@ -141,6 +141,11 @@ class WritesToState(Rewriter):
             )
         return [self.builder.value(ops.undefined, type=OBJECT)]
 
+    def can_keep_whole(self, container: Captured) -> bool:
+        """Only a list that is just added to, as a log: anything read of it would go out of date."""
+        untouched = not container.items and id(container) not in self._replaced
+        return type(container.value) is list and untouched and container.only_by_item
+
     def _target(self, node: Node) -> Captured | None:
         if node.op is not ops.call or not any(node.attrs["function"] is each for each in _WRITERS):
             return None

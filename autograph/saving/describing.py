@@ -4,20 +4,27 @@ from dataclasses import replace
 
 from autograph.concrete import ConcreteFunction
 from autograph.saving.arguments import Arguments
-from autograph.saving.captured import Stale, State, WritesToState
+from autograph.saving.calls import with_plain_calls
+from autograph.saving.captured import Captured, Stale, State, WritesToState
 from autograph.trace.tracer import definition_of
 from autograph_runtime.executable import accepts
+from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import TensorType, type_of
 from autograph_runtime.saved.description import Description, Part
+from autograph_runtime.saved.function import LoadedFunction
 from autograph_runtime.saved.obstacles import Obstacles
 
 
-def describe(concrete: ConcreteFunction, obstacles: Obstacles | None = None) -> Description:
+def describe(
+    concrete: ConcreteFunction | LoadedFunction, obstacles: Obstacles | None = None
+) -> Description:
     """The trace with the current values of what it captures. No array is copied.
 
     What stands in the way is added to `obstacles`, or without them is raised. Whether a file can
     hold the graph's nodes and the state's values is not looked at here.
     """
+    if isinstance(concrete, LoadedFunction):
+        return concrete.description
     found = obstacles or Obstacles()
     try:
         description = _describe(concrete, found)
@@ -50,10 +57,14 @@ def _describe(concrete: ConcreteFunction, obstacles: Obstacles) -> Description:
         if isinstance(value.type, TensorType):
             now.input_type = value.type
 
-    rewriter = WritesToState(state, captured, obstacles)
-    graph = rewriter.graph(traced.graph)
+    plain = with_plain_calls(traced.graph)
+    twins = zip(traced.graph.body.params, plain.body.params, strict=True)
+    holders = {twin: captured[param] for param, twin in twins if param in captured}
+    rewriter = WritesToState(state, holders, obstacles)
+    graph = rewriter.graph(plain)
     used = set(replace(graph.body, params=[]).captured())
     parts, params = arguments.parts, []
+    whole: dict[Value, Captured] = {}
     root = len(parts)
     parts.append(Part("state", "state"))
     for old, new in zip(traced.graph.body.params, graph.body.params, strict=True):
@@ -62,6 +73,8 @@ def _describe(concrete: ConcreteFunction, obstacles: Obstacles) -> Description:
             if new not in used and not isinstance(new.type, TensorType):
                 continue
             name = state.name_of(state.at(sources[old]))
+            if isinstance(state.values[name], list | dict | set):
+                whole[new] = state.at(sources[old])
             parts.append(part := Part(name, "item", root, name))
         part.input = len(params)
         params.append(new)
@@ -69,4 +82,15 @@ def _describe(concrete: ConcreteFunction, obstacles: Obstacles) -> Description:
         parts[root].input = len(params)
         params.append(rewriter.state_input)
     graph.body.params = params
-    return Description(graph, arguments.parameters, parts, state.values, traced.result)
+    where = definition_of(function)
+    description = Description(
+        graph, arguments.parameters, parts, state.values, traced.result, where
+    )
+    for param, captured_object in whole.items():
+        if not rewriter.can_keep_whole(captured_object):
+            for line in description.uses(param):
+                problem = f"`{captured_object.path}` is used here as a Python object."
+                obstacles.add(
+                    line, problem, "Keep state in arrays and numbers, or return the value."
+                )
+    return description

@@ -12,7 +12,7 @@ from typing import Any
 
 from autograph_runtime import ops
 from autograph_runtime.graph.graph import Graph
-from autograph_runtime.graph.nodes import Node, Value
+from autograph_runtime.graph.nodes import NOWHERE, Node, Position, Value
 
 ACCESSES = ("argument", "state", "item", "fields", "length", "keys", "ints", "floats")
 KINDS = ("tuple", "list", "dict", "set", "object")
@@ -55,6 +55,8 @@ class Part:
     """Its place among the graph's inputs."""
     apart: bool = False
     """It must not be the same object as another part that has this mark."""
+    class_name: str | None = None
+    """For a container of some other class than the plain one of its kind."""
 
 
 @dataclass
@@ -65,6 +67,12 @@ class Description:
     state: dict[str, Any]
     result: Any
     """A template over the graph's outputs."""
+    definition: Position = NOWHERE
+
+    def uses(self, value: Value | None) -> list[Position]:
+        """The lines that use a value, or else the function's own."""
+        lines = [node.position for node in self.graph.walk() if value in node.inputs]
+        return lines or [self.definition]
 
     @property
     def inputs(self) -> list[Part]:

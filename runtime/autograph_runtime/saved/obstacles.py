@@ -1,7 +1,5 @@
 """Gathers all that keeps a function from being saved, so that one error can list it."""
 
-import linecache
-
 from autograph_runtime.errors import AutographError
 from autograph_runtime.graph.nodes import Position
 
@@ -12,9 +10,8 @@ class Obstacles:
 
     def add(self, where: Position, problem: str, remedy: str) -> None:
         """Only a line's first problem is kept, since its others tend to follow from that."""
-        source = linecache.getline(where.filename, where.line).strip()
-        text = [f"{where}: {problem}", *([f"    {source}"] if source else []), remedy]
-        self._lines.setdefault((where.filename, where.line), "\n".join(text))
+        if (line := (where.filename, where.line)) not in self._lines:
+            self._lines[line] = str(AutographError.at(*line, problem, remedy, where.columns))
 
     def refuse_if_any(self, name: str) -> None:
         if self._lines:
