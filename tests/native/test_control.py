@@ -2,6 +2,7 @@
 
 import _thread
 import itertools
+import multiprocessing
 import threading
 import time
 import weakref
@@ -232,6 +233,33 @@ def test_an_endless_loop_lets_threads_run_and_can_be_interrupted(build):
         interrupter.start()
         run(2**62)
     interrupter.join()
+
+
+def test_an_interrupt_goes_to_the_handler_and_frees_the_carried_arrays():
+    census = Census()
+
+    def build(g):
+        def spin():
+            g.repeat(True, [g.host(census, type=VECTOR)], lambda array: [True, array])
+            return [None]
+
+        def handler(error):
+            return [g.host(lambda error: (type(error), census.alive), error)]
+
+        return g.attempt(spin, handler)
+
+    run = compiled(build)
+    threading.Timer(0.05, _thread.interrupt_main).start()
+    assert run() == ((KeyboardInterrupt, 0),)
+
+
+def test_a_forked_child_can_run_compiled_code():
+    run = compiled(lambda g, size: [g.empty(size)], 0)
+    run(100_000)
+    child = multiprocessing.get_context("fork").Process(target=lambda: run(100_000)[0].fill(1))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 
 
 def test_calls_may_be_concurrent_and_recursive():

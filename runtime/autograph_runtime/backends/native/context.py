@@ -29,7 +29,7 @@ from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 
-from autograph_runtime.backends.native import outlining, records, symbols
+from autograph_runtime.backends.native import engine, outlining, records, symbols
 from autograph_runtime.backends.native.registry import Decline
 from autograph_runtime.backends.native.values import (
     NULL,
@@ -197,7 +197,8 @@ class Context:
         following = builder.add(index, i64(1), flags=["nuw", "nsw"])
         index.add_incoming(i64(0), before)
         index.add_incoming(following, builder.block)
-        builder.cbranch(builder.icmp_signed("<", following, i64(count)), body, done)
+        has_more = builder.icmp_signed("<", following, i64(count))
+        engine.tune_loop(builder.cbranch(has_more, body, done))
         builder.position_at_end(done)
 
     @contextmanager

@@ -1,6 +1,7 @@
 """A compiled graph, and the builtin function that runs it."""
 
 import ctypes
+import logging
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -8,6 +9,8 @@ from autograph_runtime.backends.native import engine, pool, support
 from autograph_runtime.backends.native.emitter import ENTRY, SITES, Emitter
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Node
+
+logger = logging.getLogger("autograph")
 
 Run: TypeAlias = Callable[..., Any]
 
@@ -35,6 +38,8 @@ class Program:
         self.graph = graph
         self.kernel_reasons: dict[Node, str] = emitter.kernel_reasons
         """Why a node calls its NumPy kernel on every run. All other nodes are native."""
+        for node, reason in self.kernel_reasons.items():
+            logger.debug("%s: %s runs on its kernel: %s", node.position, node.op.name, reason)
         self._sites = emitter.sites
         self._code = engine.compile_module(emitter.module, {SITES: self._sites.finish()})
 

@@ -6,6 +6,7 @@ from autograph_runtime import ops
 from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.ranges import ARITHMETIC, without_overflow
 from autograph_runtime.backends.native.registry import Decline, lowers
+from autograph_runtime.backends.native.symbols import I64
 from autograph_runtime.backends.native.values import i64
 from autograph_runtime.graph.nodes import Node
 from autograph_runtime.graph.types import INT
@@ -35,7 +36,7 @@ def _wrap_around(context: Context, node: Node) -> None:
         is_negative = builder.icmp_signed("<", rest, i64(0))
         wrapped = builder.select(is_negative, builder.add(rest, size), rest)
         divided = builder.block
-    result = builder.phi(number.type)
+    result = builder.phi(I64)
     result.add_incoming(number, before)
     result.add_incoming(wrapped, divided)
     context.bind(node.output, result)
