@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from autograph.concrete import ConcreteFunction
 from autograph.decorator import Function, function, run_functions_eagerly
+from autograph.gradients import custom_vjp, grad, value_and_grad
 from autograph.specs import ArraySpec
 from autograph.wrappers import py_function
 from autograph_runtime.errors import AutographError, ConversionError, StagingError
 
 if TYPE_CHECKING:
     from autograph.convert import to_code
+    from autograph.onnx_export import export_onnx
     from autograph.operators import do_not_convert, to_graph
     from autograph.saving import save
     from autograph_runtime import load
@@ -22,19 +24,24 @@ __all__ = [
     "ConversionError",
     "Function",
     "StagingError",
+    "custom_vjp",
     "do_not_convert",
+    "export_onnx",
     "function",
+    "grad",
     "load",
     "py_function",
     "run_functions_eagerly",
     "save",
     "to_code",
     "to_graph",
+    "value_and_grad",
 ]
 
 # These load on first use, to keep `import autograph` quick.
 _LAZY = {
     "do_not_convert": "autograph.operators",
+    "export_onnx": "autograph.onnx_export",
     "load": "autograph_runtime",
     "save": "autograph.saving",
     "to_code": "autograph.convert",

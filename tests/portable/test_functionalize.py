@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from parity import assert_same, clone
-from portable_programs import IN_PLACE, line_of
 
 import autograph
 from autograph.dispatch import gather_inputs
@@ -11,6 +9,8 @@ from autograph_runtime.backends.numpy import compile_graph
 from autograph_runtime.graph.template import fill
 from autograph_runtime.graph.verifier import verify
 from autograph_runtime.passes.functionalize import functionalize
+from parity import assert_same, clone
+from portable_programs import IN_PLACE, line_of
 
 
 def run_pure(fn, *args):

@@ -13,9 +13,9 @@ class Obstacles:
         if (line := (where.filename, where.line)) not in self._lines:
             self._lines[line] = str(AutographError.at(*line, problem, remedy, where.columns))
 
-    def refuse_if_any(self, name: str) -> None:
+    def refuse_if_any(self, name: str, verdict: str = "cannot run without its source") -> None:
         if self._lines:
             entries = [self._lines[key] for key in sorted(self._lines)]
             raise AutographError(
-                "\n\n".join([f"`{name}` cannot run without its source.", *entries])
+                "\n\n".join([f"`{name}` {verdict}.", *entries])
             )

@@ -1,0 +1,89 @@
+"""`export_onnx`: a trace as an ONNX model."""
+
+import importlib.util
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from autograph.concrete import ConcreteFunction
+from autograph.saving import describe
+from autograph_runtime import ops
+from autograph_runtime.errors import AutographError
+from autograph_runtime.graph.builder import Builder
+from autograph_runtime.graph.graph import Graph
+from autograph_runtime.graph.nodes import Block
+from autograph_runtime.graph.template import Construct, Operand, Rows, Select
+from autograph_runtime.graph.types import TensorType, type_of
+from autograph_runtime.saved.description import Description
+from autograph_runtime.saved.files import FilePath, replacing
+from autograph_runtime.saved.function import LoadedFunction
+from autograph_runtime.saved.obstacles import Obstacles
+
+
+def export_onnx(concrete_function: ConcreteFunction | LoadedFunction, path: FilePath) -> None:
+    """Write a concrete or loaded function as an ONNX model, or refuse before writing anything."""
+    if not isinstance(concrete_function, ConcreteFunction | LoadedFunction):
+        raise TypeError(
+            "export_onnx needs a loaded function or the result of get_concrete_function,"
+            f" not {type(concrete_function).__name__}."
+        )
+    if importlib.util.find_spec("onnx") is None:
+        raise AutographError("export_onnx needs ONNX. Install it with `pip install onnx`.")
+    from autograph_runtime.backends.onnx import Names, to_model
+
+    obstacles = Obstacles()
+    description = describe(concrete_function, obstacles)
+    graph, results, rebound = _with_flat_results(description, obstacles)
+    names = Names([part.path for part in description.inputs], results, rebound)
+    try:
+        model = to_model(graph, names, description.captured, description.definition, obstacles.add)
+    finally:
+        # An error may only follow from what was found before it.
+        obstacles.refuse_if_any(graph.name, "cannot be exported to ONNX")
+    with replacing(path) as file:
+        file.write(model.SerializeToString())
+
+
+def _with_flat_results(
+    description: Description, obstacles: Obstacles
+) -> tuple[Graph, list[str], list[str]]:
+    """A graph that returns the leaves of the result, and then what it binds to captured names."""
+    old, definition = description.graph.body, description.definition
+    writes = {node: description.state_write(node) for node in old.nodes}
+    body = Block(old.params, [node for node in old.nodes if writes[node] is None])
+    names = []
+    for name, leaf in _named_leaves(description.result, "output"):
+        if isinstance(leaf, Operand):
+            body.results.append(old.results[leaf.index])
+        elif isinstance(type_of(leaf), TensorType):
+            body.results.append(Builder(body, definition).value(ops.constant, value=leaf))
+        else:
+            problem = f"ONNX cannot return {_described(leaf)}."
+            obstacles.add(definition, problem, "Return the same arrays and numbers on every path.")
+            continue
+        names.append(name)
+    rebound = dict(write for write in writes.values() if write is not None)
+    body.results += rebound.values()
+    return replace(description.graph, body=body), names, list(rebound)
+
+
+def _named_leaves(template: Any, name: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(template, Construct) and isinstance(template.args[-1], dict):
+        template = template.args[-1]  # The attributes of an instance.
+    if isinstance(template, dict):
+        keys: Any = template
+    elif isinstance(template, tuple | list):
+        keys = getattr(template, "_fields", range(len(template)))
+        template = dict(zip(keys, template, strict=True))
+    else:
+        if template is not None:
+            yield name, template
+        return
+    for key in keys:
+        yield from _named_leaves(template[key], f"{name}_{key}")
+
+
+def _described(leaf: Any) -> str:
+    if isinstance(leaf, Select):
+        return "a result whose type depends on the path taken"
+    return "a growing list of structures" if isinstance(leaf, Rows) else "a Python object"
