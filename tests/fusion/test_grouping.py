@@ -110,6 +110,15 @@ def test_a_value_that_is_broadcast_is_computed_once():
     assert first.output.tensor.shape == (50,) and first.output in second.inputs
 
 
+def test_a_cheap_value_goes_with_its_consumer_when_its_operand_is_stored_anyway():
+    def function(a, b):
+        hidden = abs(a)
+        return (hidden @ b) * (1 - hidden**2)
+
+    graph = fused_graph(function, whole(20, 20), whole(20, 20))
+    assert [len(nest.outputs) for nest in nests(graph)] == [1, 1]
+
+
 def test_an_update_in_place_makes_no_array():
     def function(a, b):
         a += b

@@ -38,12 +38,12 @@ def dependencies(block: Block, aliasing: Aliasing) -> dict[Node, list[Node]]:
         elif not writes.isdisjoint(aliasing.observable):
             reads |= {_EFFECT_ORDER}
 
-        before = {value.node for value in used_values(node) if value.node in places}
-        before.update(last_writer.get(buffer) for buffer in reads | writes)
+        before = {value.node for value in used_values(node) if value.node and value.node in places}
+        before.update(last_writer[buffer] for buffer in reads | writes if buffer in last_writer)
         for buffer in writes:
             before.update(readers.pop(buffer, ()))
             last_writer[buffer] = node
         for buffer in reads - writes:
             readers[buffer].append(node)
-        edges[node] = sorted(filter(None, before), key=places.__getitem__)
+        edges[node] = sorted(before, key=places.__getitem__)
     return edges

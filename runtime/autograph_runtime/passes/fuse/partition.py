@@ -1,18 +1,19 @@
 """Divides a block into groups and other nodes, in an order that keeps every dependency.
 
-Producers join their consumers first. Only then do siblings, which read the same array, share a
-loop: merged earlier, they could force a producer to be stored.
+First come the merges that can spare an array. Only then do the groups share a loop that merely use
+the same stored array: merged earlier, they could force another one to be stored.
 """
 
+import functools
 import heapq
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from autograph_runtime.graph.aliasing import Aliasing
-from autograph_runtime.graph.dependencies import dependencies
-from autograph_runtime.graph.nodes import Block, Node
+from autograph_runtime.graph.dependencies import dependencies, used_values
+from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.ops.fused import check_shapes
 from autograph_runtime.passes.fuse.groups import Group, merge
 from autograph_runtime.passes.fuse.iteration import (
@@ -51,7 +52,10 @@ Affinity: TypeAlias = Callable[[Group, Group], bool]
 
 def partition(block: Block, aliasing: Aliasing, fusable: Fusable) -> list[Step]:
     steps = _steps(block, aliasing, fusable)
-    for affinity in (_feeds, _are_siblings):
+    unfused = (step.node for step in steps if not step.group and source_axes(step.node) is None)
+    stored = {base_of(value) for node in unfused for value in used_values(node)}
+    stored.update(map(base_of, block.results))
+    for affinity in (functools.partial(_feeds, stored), _are_siblings):
         steps = _in_order(_merge_all(steps, affinity, aliasing))
     return steps
 
@@ -75,11 +79,12 @@ def _steps(block: Block, aliasing: Aliasing, fusable: Fusable) -> list[Step]:
     return list(steps.values())
 
 
-def _feeds(first: Group, second: Group) -> bool:
-    """Whether one of the groups makes or assigns a value that the other uses."""
+def _feeds(stored: Set[Value], first: Group, second: Group) -> bool:
+    """Whether one of the groups makes or assigns a value that the other uses, `stored` aside."""
     return any(
         touch.sets
         for base in first.touches.keys() & second.touches.keys()
+        if base not in stored
         for touch in first.touches[base] + second.touches[base]
     )
 
@@ -87,7 +92,8 @@ def _feeds(first: Group, second: Group) -> bool:
 def _are_siblings(first: Group, second: Group) -> bool:
     reductions = [*first.reductions, *second.reductions]
     if any(node.op in ARG_REDUCTIONS or is_order_sensitive(node) for node in reductions):
-        return False
+        # These may need a loop order, or a single thread, that the other group would suffer from.
+        return _feeds(frozenset(), first, second)
     shared = first.touches.keys() & second.touches.keys()
     return any(base.tensor.ndim for base in shared)
 

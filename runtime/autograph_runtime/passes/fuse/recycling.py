@@ -21,15 +21,16 @@ from autograph_runtime.passes.fuse.iteration import (
     is_itemwise,
     operand_references,
 )
+from autograph_runtime.passes.fuse.sizes import Sizes
 
 _LEAST_BYTES = 2**17
 
 
 def recycle_buffers(graph: Graph) -> None:
     """Changes the graph in place."""
-    if not any(node.op is fused and any(map(_is_large, node.outputs)) for node in graph.walk()):
+    if not any(node.op is fused and any(map(_may_be_large, node.outputs)) for node in graph.walk()):
         return
-    aliasing = Aliasing(graph)
+    aliasing, sizes = Aliasing(graph), Sizes(graph)
     names = _count_names(graph, aliasing)
     renamed: dict[Value, Value] = {}
     for block in blocks_of(graph):
@@ -38,21 +39,21 @@ def recycle_buffers(graph: Graph) -> None:
         made_here.difference_update(block.results)
         for node in block.nodes:
             for place, value in enumerate(node.inputs if node.op is fused else ()):
-                dies = value in made_here and last_user[value] is node and _is_large(value)
+                dies = value in made_here and last_user[value] is node and _may_be_large(value)
                 if not dies or not _is_private(value, aliasing, names):
                     continue
-                if output := _overwrite(node, place):
+                if output := _overwrite(node, place, sizes):
                     renamed[output] = renamed.get(value, value)
     for block in blocks_of(graph):
         for values in [block.results, *(node.inputs for node in block.nodes)]:
             values[:] = [renamed.get(value, value) for value in values]
 
 
-def _is_large(value: Value) -> bool:
+def _may_be_large(value: Value) -> bool:
     type_ = value.type
-    return (
-        isinstance(type_, TensorType) and (type_.size or 0) * type_.dtype.itemsize >= _LEAST_BYTES
-    )
+    if not isinstance(type_, TensorType):
+        return False
+    return type_.size is None or type_.size * type_.dtype.itemsize >= _LEAST_BYTES
 
 
 def _count_names(graph: Graph, aliasing: Aliasing) -> Counter[Value]:
@@ -77,7 +78,7 @@ def _is_private(value: Value, aliasing: Aliasing, names: Counter[Value]) -> bool
     return is_new and alone and value.tensor.writeable and not aliasing.escapes(value)
 
 
-def _overwrite(node: Node, place: int) -> Value | None:
+def _overwrite(node: Node, place: int, sizes: Sizes) -> Value | None:
     """Make an output go to this input, if each step reads just the item that it would write."""
     (body,) = node.blocks
     param = body.params[place]
@@ -93,7 +94,7 @@ def _overwrite(node: Node, place: int) -> Value | None:
     for number, result in enumerate(body.results):
         maker = result.node
         fits = maker and is_itemwise(maker) and reads == {Reference(param, loops[maker])}
-        if maker and fits and result.type == param.type:
+        if maker and fits and result.type == param.type and sizes.are_equal(result, param):
             body.nodes.append(Node(ops.assign, [param, result], position=maker.position))
             node.attrs = {
                 **node.attrs,

@@ -5,6 +5,7 @@
 """
 
 import functools
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -41,8 +42,8 @@ class Sizes:
     def __init__(self, graph: Graph) -> None:
         self._shapes: dict[Value, list[Size]] = {}
         for node in graph.walk():
-            for output in node.outputs:
-                if not node.blocks and (shape := self._derived(node)) is not None:
+            if (shape := self._derived(node)) is not None:
+                for output in node.outputs:
                     pairs = zip(self.shape(output), shape, strict=True)
                     self._shapes[output] = [_better(own, derived) for own, derived in pairs]
 
@@ -102,26 +103,45 @@ def measure(builder: Builder, arrays: Sequence[Value]) -> list[Value]:
 
 
 class _Forwarding(Rewriter):
-    def __init__(self, sizes: Sizes) -> None:
+    """Measures each source as soon as it exists, so that it is not kept alive for its size."""
+
+    def __init__(self, graph: Graph) -> None:
         super().__init__()
-        self._sizes = sizes
+        sizes = Sizes(graph)
+        self._answers = {
+            node: sizes.shape(node.inputs[0])[node.attrs["axis"]]
+            for node in graph.walk()
+            if node.op is ops.size
+        }
+        self._wanted: defaultdict[Value, list[Source]] = defaultdict(list)
+        unknown = (size for size in self._answers.values() if isinstance(size, tuple))
+        for source in dict.fromkeys(source for size in unknown for source in size):
+            self._wanted[source.value].append(source)
+        self._measured: dict[Source, Value] = {}
 
     def rewrite(self, node: Node) -> Sequence[Value]:
-        if node.op is not ops.size:
-            return self.copy(node)
-        size = self._sizes.shape(node.inputs[0])[node.attrs["axis"]]
-        if isinstance(size, int):
-            return [self.constant(size)]
-        join = functools.partial(self.builder.value, broadcast_size)
-        return [functools.reduce(join, map(self._measured, size))]
+        answer = self._answers.get(node)
+        if answer is None:
+            outputs = self.copy(node)
+        elif isinstance(answer, int):
+            outputs = [self.constant(answer)]
+        else:
+            sizes = (self._measured.get(source) or self._measure(source) for source in answer)
+            outputs = [
+                functools.reduce(functools.partial(self.builder.value, broadcast_size), sizes)
+            ]
+        self.replacements.update(zip(node.outputs, outputs, strict=True))
+        for output in node.outputs:
+            self._measured |= {source: self._measure(source) for source in self._wanted[output]}
+        return outputs
 
-    def _measured(self, source: Source) -> Value:
+    def _measure(self, source: Source) -> Value:
         (value,) = self.lookup([source.value])
-        return (
-            value if source.axis is None else self.builder.value(ops.size, value, axis=source.axis)
-        )
+        if source.axis is None:
+            return value
+        return self.builder.value(ops.size, value, axis=source.axis)
 
 
 def forward_sizes(graph: Graph) -> Graph:
     """Always a new graph."""
-    return _Forwarding(Sizes(graph)).graph(graph)
+    return _Forwarding(graph).graph(graph)

@@ -17,7 +17,7 @@ from autograph_runtime.backends.native.symbols import I8, stack_slot
 from autograph_runtime.backends.native.values import Index, advance, known, multiply, product
 from autograph_runtime.passes.fuse.iteration import Reference
 
-_STACK_ROW_BYTES = 16384
+_STACK_BYTES = 2**16
 _CACHE_LINE = 64
 _Payload = TypeVar("_Payload")
 
@@ -28,7 +28,7 @@ class _Shared(NamedTuple):
     totals: dict[Reference, Totals]
     detours: dict[Reference, Detour]
     rows: dict[Term, ir.Value]
-    """For each saved term that is too long for the stack, a row for each thread."""
+    """For each saved term that is not on the stack of a chunk, a row for each thread."""
 
 
 class Launch:
@@ -61,7 +61,7 @@ class Launch:
                 place: Detour.plan(space, self._chunks, place, others)
                 for place, others in overlapping.items()
             },
-            {term: row for term in self._saved if (row := self._long_rows(term)) is not None},
+            {term: row for term in self._saved if (row := self._rows_of(term)) is not None},
         )
 
     @property
@@ -104,11 +104,13 @@ class Launch:
             partials = self.context.scratch(length)
         return Totals(reduction.combiner, size, array.data, partials)
 
-    def _long_rows(self, term: Term) -> ir.Value | None:
+    def _rows_of(self, term: Term) -> ir.Value | None:
         length = self._row_layout(self.space.extents, term)[1]
-        if (known(length) or _STACK_ROW_BYTES + 1) <= _STACK_ROW_BYTES:
+        if not self._chunks.is_split:
+            return self.context.scratch(length)
+        if 0 < (known(length) or 0) * len(self._saved) <= _STACK_BYTES:
             return None
-        threads = pool.emit_thread_count(self.builder) if self._chunks.is_split else 1
+        threads = pool.emit_thread_count(self.builder)
         return self.context.scratch(multiply(self.builder, length, threads))
 
     def _row_layout(
