@@ -11,6 +11,7 @@ from autograph.specs import ArraySpec, fits
 from autograph_runtime.errors import StagingError
 from autograph_runtime.executable import Executable
 from autograph_runtime.graph.graph import Graph
+from autograph_runtime.tracebacks import hide_frames
 
 if TYPE_CHECKING:
     from autograph.decorator import Function
@@ -26,6 +27,10 @@ class ConcreteFunction:
         self._enter = make_entry(traced, self._executable)
         self._bound: tuple[Any, ...] = ()
         self._specs: dict[str, Any] = {}
+        if self._executable.dump is not None:
+            from autograph.debug.listing import converted_text
+
+            self._executable.dump.write("converted.py", converted_text(traced))
 
     @property
     def graph(self) -> Graph:
@@ -39,10 +44,16 @@ class ConcreteFunction:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         args = (*self._bound, *args)
-        result = self._enter(args, kwargs)
-        if result is MISS:
-            args, kwargs = self._as_traced(args, kwargs)
+        try:
             result = self._enter(args, kwargs)
+            return self._call_slowly(args, kwargs) if result is MISS else result
+        except BaseException as error:
+            hide_frames(error)
+            raise
+
+    def _call_slowly(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        args, kwargs = self._as_traced(args, kwargs)
+        result = self._enter(args, kwargs)
         if result is not MISS:
             return result
         if self._specs and self._differs_only_in_layout(args, kwargs):
@@ -80,6 +91,11 @@ class ConcreteFunction:
             return np.empty(value.shape, value.dtype) if type(value) is np.ndarray else value
 
         return reason_for_miss(self._traced, *map_leaves(tidy, (tuple(args), dict(kwargs)))) is None
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        from autograph.debug.drawing import notebook_view
+
+        return notebook_view(self.graph)
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"{param.name}: {param.type}" for param in self.graph.body.params)

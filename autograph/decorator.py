@@ -18,8 +18,10 @@ from autograph.wrappers import Inlined
 from autograph_runtime.errors import AutographError, StagingError
 from autograph_runtime.executable import BACKENDS
 from autograph_runtime.graph.template import leaves, map_leaves
+from autograph_runtime.tracebacks import hide_frames, hiding_frames
 
 if TYPE_CHECKING:
+    from autograph.debug.verify import Verdict
     from autograph.trace.tracer import Tracer
 
 logger = logging.getLogger("autograph")
@@ -71,10 +73,14 @@ class Function(Inlined):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if _eager:
             return self.python_function(*args, **kwargs)
-        entries = self._entries
-        if entries and (result := entries[0](args, kwargs)) is not MISS:
-            return result
-        return self._call_slowly(args, kwargs, entries)
+        try:
+            entries = self._entries
+            if entries and (result := entries[0](args, kwargs)) is not MISS:
+                return result
+            return self._call_slowly(args, kwargs, entries)
+        except BaseException as error:
+            hide_frames(error)
+            raise
 
     def _call_slowly(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], entries: tuple[Entry, ...]
@@ -177,6 +183,7 @@ class Function(Inlined):
             for path, spec, _ in specs.paired(wanted, value, name):
                 self._tracer.history.declare(path, spec.shape, fixed=True)
 
+    @hiding_frames
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """The trace for these arguments, any array of which may be given as an `ArraySpec`."""
         from autograph.trace.outside import Declared
@@ -205,6 +212,33 @@ class Function(Inlined):
         concrete = self._concrete_for(args, kwargs)
         concrete._specs = spec_args
         return concrete
+
+    @hiding_frames
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """What becomes of each line in such a call, and why each retrace happened. Nothing runs."""
+        from autograph.debug.explain import explain
+
+        return explain(*self._unbound(args), kwargs)
+
+    @hiding_frames
+    def profile(self, /, *args: Any, **kwargs: Any) -> str:
+        """The time that each line takes. It has the effects of one call."""
+        from autograph.debug.profile import profile
+
+        return profile(*self._unbound(args), kwargs)
+
+    @hiding_frames
+    def verify(self, /, *args: Any, **kwargs: Any) -> "Verdict":
+        """Runs plain Python and the compiled code on copies of the arguments, and compares them.
+
+        The verdict is true if they agree, and otherwise prints as the first difference.
+        """
+        from autograph.debug.verify import verify
+
+        return verify(*self._unbound(args), kwargs)
+
+    def _unbound(self, args: tuple[Any, ...]) -> tuple["Function", tuple[Any, ...]]:
+        return self, args
 
     def _receivers(self) -> int:
         return len(inspect.signature(self.python_function).parameters) - len(
@@ -238,15 +272,23 @@ class _Method(Function):
         return types.MethodType(self.__func__.python_function, self.__self__)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.__func__(self.__self__, *args, **kwargs)
+        try:
+            return self.__func__(self.__self__, *args, **kwargs)
+        except BaseException as error:
+            hide_frames(error)
+            raise
 
     def __getattr__(self, name: str) -> Any:
         return self.python_function if name == "__wrapped__" else getattr(self.__func__, name)
 
+    @hiding_frames
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         concrete = copy.copy(self.__func__.get_concrete_function(self.__self__, *args, **kwargs))
         concrete._bound = (self.__self__,)
         return concrete
+
+    def _unbound(self, args: tuple[Any, ...]) -> tuple[Function, tuple[Any, ...]]:
+        return self.__func__, (self.__self__, *args)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Function:
         return self

@@ -64,7 +64,9 @@ def make_entry(traced: "Traced", executable: Executable) -> Entry:
         "error_settings": error_settings,
     }
     scope |= guards.namespace
-    exec(compile("\n".join(lines), "<autograph guards>", "exec"), scope)
+    text = "\n".join([*lines, ""])
+    filename = executable.dump.write("guards.py", text) if executable.dump else "<autograph guards>"
+    exec(compile(text, filename, "exec"), scope)
     entry: Entry = scope.pop("enter")  # type: ignore[assignment]
     return entry
 

@@ -11,6 +11,7 @@ import click
 import numpy as np
 
 from autograph.specs import ArraySpec
+from autograph_runtime.graph.template import map_leaves
 
 MAX_SAMPLE_BYTES = 2**31
 """The largest array that is made up for a type."""
@@ -90,10 +91,11 @@ def check_count(function: Callable[..., Any], name: str, arguments: Sequence[Any
 def with_samples(arguments: Sequence[Any]) -> list[Any]:
     """The arguments with made-up values, the same on every run, in place of each type."""
     generator = np.random.default_rng(0)
-    return [
-        _sample(argument, generator) if isinstance(argument, ArraySpec) else argument
-        for argument in arguments
-    ]
+    filled: list[Any] = map_leaves(
+        lambda leaf: _sample(leaf, generator) if isinstance(leaf, ArraySpec) else leaf,
+        list(arguments),
+    )
+    return filled
 
 
 def _sample(spec: ArraySpec, generator: "np.random.Generator") -> Any:

@@ -20,6 +20,9 @@ from autograph.concrete import ConcreteFunction
 from autograph.decorator import Function
 from autograph_runtime.errors import AutographError
 
+IMPORTS = "This imports FILE, and so runs its top-level code."
+"""For the help of each command that loads a function."""
+
 
 def load_function(target: Target) -> Function:
     """Runs the file as an import would. A function that is not decorated gets the defaults."""
@@ -39,11 +42,16 @@ def load_function(target: Target) -> Function:
     return found if isinstance(found, Function) else Function(found)
 
 
-def load_concrete(target: Target, arguments: Sequence[Any]) -> ConcreteFunction:
-    """The trace of the function for these arguments, or for its input_signature without any."""
+def load_call(target: Target, arguments: Sequence[Any]) -> tuple[Function, list[Any]]:
+    """The function and its arguments. Without any, those are its input_signature."""
     function = load_function(target)
-    if arguments or function._signature is None:
-        check_count(function.python_function, str(target.name), arguments)
+    arguments = arguments or function._signature or []
+    check_count(function.python_function, str(target.name), arguments)
+    return function, list(arguments)
+
+
+def load_concrete(target: Target, arguments: Sequence[Any]) -> ConcreteFunction:
+    function, arguments = load_call(target, arguments)
     with running(target):
         return function.get_concrete_function(*arguments)
 

@@ -15,3 +15,8 @@ def echo_python(source: str) -> None:
     from pygments.lexers import PythonLexer
 
     click.echo(highlight(source, PythonLexer(), TerminalFormatter()), nl=False)
+
+
+def echo_text(text: str) -> None:
+    """Prints in UTF-8, which DOT, SVG and LLVM IR must be, with one newline at the end."""
+    click.echo(text.rstrip("\n").encode(errors="backslashreplace"))

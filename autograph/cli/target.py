@@ -36,3 +36,6 @@ def _parse(context: click.Context, parameter: click.Parameter, text: str) -> Tar
 
 target_argument = click.argument("target", metavar="FILE[:NAME]", callback=_parse)
 """Gives a command the parameter `target: Target`."""
+
+function_argument = click.argument("target", metavar="FILE:NAME", callback=_parse)
+"""The same, for a command that needs the name."""

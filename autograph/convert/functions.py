@@ -1,10 +1,11 @@
 """Converts live functions. Code is compiled once per code object; binding it is cheap."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from types import CellType, CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, TypeVar
 
 import gast
 
@@ -21,6 +22,8 @@ from autograph.convert.pipeline import check_private_names, convert_function
 from autograph.convert.scopes import names_in
 from autograph.convert.source import Definition, find_definition
 from autograph_runtime.errors import ConversionError
+
+_Printed = TypeVar("_Printed")
 
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -50,13 +53,24 @@ def to_code(fn: Any) -> str:
     """The source of `fn` after conversion, without its decorators."""
     from autograph.convert.printer import to_source
 
+    return _printed(fn, to_source)
+
+
+def converted_lines(fn: Any) -> list[tuple[str, int | None]]:
+    """The lines of `to_code`, each with the number of the line that it came from."""
+    from autograph.convert.printer import to_lines
+
+    return _printed(fn, to_lines)
+
+
+def _printed(fn: Any, print_tree: Callable[[Node, str], _Printed]) -> _Printed:
     function = python_function(fn)
     code = function.__code__
     with converting(code.co_filename, code.co_firstlineno):
         tree, _ = _converted_tree(function, find_definition(function), _Form.PRINTED)
         if not isinstance(tree, gast.Lambda):
             tree.decorator_list = []
-        return to_source(tree, code.co_filename)
+        return print_tree(tree, code.co_filename)
 
 
 def converted(fn: Any, operators: object) -> FunctionType:
@@ -122,7 +136,8 @@ def _converted_tree(
     check_private_names(tree, definition.class_name, definition.filename)
     names = names_in(tree) | {definition.class_name or ""}
     # A trace must not carry temporaries, but a plain run may depend on when they are finalised.
-    context = Context(names, share_all=form is _Form.CONVERTED)
+    # A debugger shows them all.
+    context = Context(names, share_all=form is _Form.CONVERTED or "breakpoint" in names)
     in_class = "__class__" in function.__code__.co_freevars
     convert_function(tree, context, in_class=in_class, control_flow=form is not _Form.OBSERVED_ONLY)
     return tree, context

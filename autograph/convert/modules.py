@@ -11,7 +11,7 @@ from autograph.convert.context import Context
 from autograph.convert.limits import converting
 from autograph.convert.nodes import Node
 from autograph.convert.pipeline import check_private_names, convert_function
-from autograph.convert.printer import to_source
+from autograph.convert.printer import to_lines, to_source
 from autograph.convert.scopes import names_in, parts_in_scope
 from autograph_runtime.errors import ConversionError
 
@@ -19,21 +19,36 @@ from autograph_runtime.errors import ConversionError
 def convert_source(text: str, filename: str, name: str | None = None) -> str:
     """The module with every function converted, or only the function or `Class.method` named."""
     with converting(filename, 1):
-        module = _parse(text, filename)
-        operators = Context(names_in(module)).operators
-        functions = list(_outermost_functions(module.body, ""))
-        if name is not None:
-            functions = [_named(functions, name, filename)]
-        for path, function in functions:
-            class_name = path.split(".")[-2] if "." in path else None
-            check_private_names(function, class_name, filename)
-            context = Context(names_in(function), operators)
-            convert_function(function, context, in_class=class_name is not None)
-        if name is not None:
-            return to_source(functions[0][1], filename)
-        if functions:
-            _import_operators(module, operators)
-        return to_source(module, filename)
+        return to_source(_converted(text, filename, name), filename)
+
+
+def convert_lines(
+    text: str, filename: str, name: str | None
+) -> tuple[range, list[tuple[str, int | None]]]:
+    """The numbers of the lines converted, and each new line with the number of its origin."""
+    with converting(filename, 1):
+        tree = _converted(text, filename, name)
+        whole = range(1, len(text.removesuffix("\n").split("\n")) + 1)
+        span = whole if name is None else range(tree.lineno, tree.end_lineno + 1)
+        return span, to_lines(tree, filename)
+
+
+def _converted(text: str, filename: str, name: str | None) -> Node:
+    module = _parse(text, filename)
+    operators = Context(names_in(module)).operators
+    functions = list(_outermost_functions(module.body, ""))
+    if name is not None:
+        functions = [_named(functions, name, filename)]
+    for path, function in functions:
+        class_name = path.split(".")[-2] if "." in path else None
+        check_private_names(function, class_name, filename)
+        context = Context(names_in(function), operators)
+        convert_function(function, context, in_class=class_name is not None)
+    if name is not None:
+        return functions[0][1]
+    if functions:
+        _import_operators(module, operators)
+    return module
 
 
 def _parse(text: str, filename: str) -> Node:

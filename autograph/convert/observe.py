@@ -57,7 +57,7 @@ class _StatementObserver(ExpressionObserver):
         return rewritten
 
     def opening(self, function: Node) -> list[Node]:
-        statements = []
+        statements = [gast.Expr(self.report("enter"))]
         watched = {name for name in self.scope.nonlocals if not self.is_outer(name)}
         if watched:
             statements.append(gast.Nonlocal(sorted(watched)))

@@ -96,7 +96,12 @@ class ExpressionObserver(Rewriter):
         if is_early or self.is_outer(node.id):
             outer = nodes.attribute(self.observer(), "outer")
             return gast.Subscript(outer, self.spelling(node.id), node.ctx)
-        if isinstance(node.ctx, gast.Load) and self.is_owned(node.id):
+        is_users = node.id not in (
+            *self.context.generated_names,
+            self.context.operators,
+            "__debug__",
+        )
+        if isinstance(node.ctx, gast.Load) and (is_users or self.is_owned(node.id)):
             return self.report("read", node, self.spelling(node.id))
         return node
 

@@ -35,6 +35,9 @@ class Observer(Protocol):
         `a not in b` "not_in", with the operands in source order.
         """
 
+    def enter(self) -> None:
+        """Opens each `def`, generated bodies too."""
+
     def own(self, names: Callable[[], Any]) -> None:
         """Opens a function whose locals an inner one declares nonlocal: `T.own(lambda: (a, b))`.
 
@@ -45,7 +48,10 @@ class Observer(Protocol):
         """Opens a function that declares names nonlocal, other than those in `outer`."""
 
     def read(self, value: Any, name: str) -> Any:
-        """Wraps each load of a name listed in some `own`, and precedes its deletion."""
+        """Wraps each load of one of the user's variables, or of a name listed in some `own`.
+
+        It also precedes the deletion of the latter.
+        """
 
     def new(self, container: Any) -> Any:
         """Wraps each list display and each comprehension left as Python.

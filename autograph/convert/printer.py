@@ -64,6 +64,26 @@ def to_source(tree: Node, filename: str) -> str:
     return text.strip("\n") + "\n"
 
 
+def to_lines(tree: Node, filename: str) -> list[tuple[str, int | None]]:
+    """Each line of `to_source`, with the line of the user's that its statement came from."""
+    text = to_source(tree, filename)
+    if isinstance(tree, gast.Lambda):
+        return [(line, tree.lineno) for line in text.split("\n")[:-1]]
+    statements = (
+        [node for node in ast.walk(root) if isinstance(node, kind)]
+        for root, kind in ((ast.parse(text), ast.stmt), (tree, gast.stmt))
+    )
+    origins: dict[int, int] = {}
+    # Inner statements come later, and take their lines from the outer ones.
+    for printed, original in zip(*statements, strict=True):
+        last = printed.end_lineno or printed.lineno
+        origins.update(dict.fromkeys(range(printed.lineno, last + 1), original.lineno))
+    return [
+        (line, origins.get(number) if line else None)
+        for number, line in enumerate(text.split("\n")[:-1], start=1)
+    ]
+
+
 def _check_indentation(tree: Node, filename: str) -> None:
     """Each `elif` becomes a nested body, and Python reads only so many levels of text."""
     pending = [(tree, 0)]

@@ -113,7 +113,9 @@ def _variables(frames: list[types.FrameType]) -> dict[str, Any]:
     if "breakpoint" not in closures.names_stored(function.__code__, "LOAD_GLOBAL"):
         refuse("`breakpoint` is called by another name here.", "Write `breakpoint()`.")
     variables = {
-        name: state.read(outside.place(closures.outside_cell(function, name), "cell_contents", name))
+        name: state.read(
+            outside.place(closures.outside_cell(function, name), "cell_contents", name)
+        )
         for name in function.__code__.co_freevars
     }
     for frame in reversed(frames):

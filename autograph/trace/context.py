@@ -38,6 +38,8 @@ class StagedLoop:
     trips: int | None
     start: int
     """When it began, by the clock of the journal."""
+    counter: Value | None = None
+    """Of a counted loop, in the pass that is being traced."""
 
 
 @dataclass
@@ -82,6 +84,9 @@ class Trace:
     """Outside objects that a host call may have changed."""
     user_code_ran: bool = False
     """A host call may have run the user's code, which could change any outside object."""
+    open_gradients: int = 0
+    custom_calls: dict[Node, Any] = field(default_factory=dict)
+    """Each `CustomCall` made under a gradient, by its first node."""
     final_checks: list[Callable[[], None]] = field(default_factory=list)
     observed: dict[int, tuple[Any, Any]] = field(default_factory=dict)
     """Each outside function that was called, with its observed form."""

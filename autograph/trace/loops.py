@@ -159,6 +159,7 @@ class _Loop:
         state, slots = trace(), iter(params)
         state.loops.update(dict.fromkeys(params, self.info))
         index = [next(slots)] if self.op is ops.for_ else []
+        self.info.counter = index[0] if index else None
         flags = self._exit_flags()
         for location, form in self.carried.items():
             value = forms.rebuild(form, slots, location.name)

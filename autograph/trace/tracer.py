@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from autograph.operators.stager import current
-from autograph.trace import breakpoints, outside, python_calls  # noqa: F401 (they register models)
+from autograph.trace import breakpoints, gradients, outside, python_calls  # noqa: F401 (for models)
 from autograph.trace.context import Call, Trace, invoke, refuse, restart, running, send
 from autograph.trace.decisions import Decisions
 from autograph.trace.export import Exporter

@@ -1,7 +1,9 @@
 """A graph made ready to run, on the back end that suits each call."""
 
 import importlib
+import logging
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,8 +12,11 @@ from typing import Any
 import numpy as np
 from numpy._core import umath
 
+from autograph_runtime.dumps import Dump
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.types import OBJECT, Type, covers, type_of
+
+logger = logging.getLogger("autograph")
 
 BACKENDS = ("native", "numpy", "xla")
 Run = Callable[..., Any]
@@ -41,6 +46,7 @@ class Executable:
         self.graph, self.backend = graph, backend
         self.run: Run = lambda *inputs: None
         self.quiet_settings: object = None
+        self.dump = Dump.begin(graph)
         self._variants: dict[tuple[str, bool], Run] = {}
         self._lock = threading.RLock()
 
@@ -69,19 +75,34 @@ class Executable:
 
         return written_inputs(self.graph)
 
-    def __call__(self, *inputs: Any) -> Any:
+    def takes(self, inputs: Sequence[Any]) -> bool:
         params = self.graph.body.params
-        if not all(accepts(param.type, value) for param, value in zip(params, inputs, strict=True)):
+        return all(accepts(param.type, value) for param, value in zip(params, inputs, strict=True))
+
+    def __call__(self, *inputs: Any) -> Any:
+        if not self.takes(inputs):
             return NotImplemented
-        if self._raises_inside or errors_raise():
-            return self._variant("unoptimized", disjoint=False)(*inputs)
-        disjoint = self.graph.disjoint_inputs and not self._overlap(inputs)
-        run = self._variant(self.backend, disjoint)
-        if self.backend == "native" and disjoint == self.graph.disjoint_inputs:
+        backend, disjoint = self.variant_for(inputs)
+        run = self._variant(backend, disjoint)
+        if backend == "native" and disjoint == self.graph.disjoint_inputs:
             self.run, self.quiet_settings = run, error_settings()
         outputs = run(*inputs)
         # Native code declines what only NumPy can hold: unaligned arrays and very large ints.
         return self._variant("numpy", disjoint=False)(*inputs) if outputs is None else outputs
+
+    def variant_for(self, inputs: Sequence[Any]) -> tuple[str, bool]:
+        """A call's back end, which may be "unoptimized", and whether its inputs are disjoint."""
+        if self._raises_inside or errors_raise():
+            return "unoptimized", False
+        return self.backend, self.graph.disjoint_inputs and not self._overlap(inputs)
+
+    def graph_of(self, backend: str, disjoint: bool) -> Graph:
+        """The graph that a variant runs."""
+        if backend == "unoptimized":
+            return self.graph
+        if (backend, disjoint) == (self.backend, self.graph.disjoint_inputs):
+            return self.optimized_graph
+        return self._optimized(replace(self.graph, disjoint_inputs=disjoint), backend)
 
     def _overlap(self, inputs: Sequence[Any]) -> bool:
         arrays = {place: value for place, value in enumerate(inputs) if type(value) is np.ndarray}
@@ -101,13 +122,15 @@ class Executable:
             return self._variants[backend, disjoint]
 
     def _compile(self, backend: str, disjoint: bool) -> Run:
-        if backend == "unoptimized":
-            graph, backend = self.graph, "numpy"
-        elif (backend, disjoint) == (self.backend, self.graph.disjoint_inputs):
-            graph = self.optimized_graph
-        else:
-            graph = self._optimized(replace(self.graph, disjoint_inputs=disjoint), backend)
-        run: Run = importlib.import_module(f"autograph_runtime.backends.{backend}").compile_graph(
+        start, graph = time.perf_counter(), self.graph_of(backend, disjoint)
+        module = "numpy" if backend == "unoptimized" else backend
+        if self.dump is not None:
+            from_file = self.dump.write_stages(graph, module)
+            if module == "numpy":
+                return from_file
+        run: Run = importlib.import_module(f"autograph_runtime.backends.{module}").compile_graph(
             graph
         )
+        elapsed = (time.perf_counter() - start) * 1e3
+        logger.info("compiled %s (%s) in %.0f ms", graph.name, backend, elapsed)
         return run

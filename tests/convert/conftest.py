@@ -130,6 +130,9 @@ class Recorder:
     at, updating, read, new = map(passing, ["at", "updating", "read", "new"])
     iterate, keywords = map(passing, ["iterate", "keywords"])
 
+    def enter(self):
+        pass
+
     def own(self, names):
         self.log.append(("own", *names.__code__.co_freevars))
 

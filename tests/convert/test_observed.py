@@ -37,7 +37,8 @@ def test_heap(record):
 
     box, items = types.SimpleNamespace(), [1]
     log, _ = record(touch, box, items)
-    assert log == [("at", items), ("at", box), ("updating", box), ("at", items)]
+    touches = [("at", items), ("at", box), ("updating", box), ("at", items)]
+    assert events(log, "at", "updating") == touches
 
 
 def test_only_shared_variables_are_owned(record):
@@ -49,8 +50,10 @@ def test_only_shared_variables_are_owned(record):
         return total
 
     log, _ = record(accumulate, [3])
-    reads = [("read", 0, "total"), ("read", 9, "total")]
-    assert events(log, "own", "watch", "read") == [("own", "total"), ("watch", "total"), *reads]
+    assert events(log, "own", "watch") == [("own", "total"), ("watch", "total")]
+    reads = [(name, value) for _, value, name in events(log, "read")]
+    first = [("values", [3]), ("value", 3), ("value", 3)]
+    assert reads == [*first, ("total", 0), ("square", 9), ("total", 9)]
 
 
 def test_a_temporary_of_nested_branches_belongs_to_the_loop_body(record):
@@ -72,7 +75,7 @@ def test_containers_and_text(record):
         return [*rest], {first}, {"key": 1, **options}, f"{first!r:3}"
 
     log, _ = record(build, (1, 2))
-    assert log == [
+    assert [event for event in log if event[0] != "read"] == [
         ("new", {}),
         ("unpack", (None, "*")),
         ("iterate", [2]),

@@ -34,12 +34,19 @@ def compile_block(block: Block, inputs: Sequence[Value]) -> Callable[..., tuple[
 
 
 class Source:
-    """The Python for one block."""
+    """The Python for one block. `save` may write it to a file, and gives its name."""
 
-    def __init__(self, block: Block, inputs: Sequence[Value]) -> None:
+    def __init__(
+        self,
+        block: Block,
+        inputs: Sequence[Value],
+        save: Callable[["Source"], str] = lambda source: "<graph>",
+    ) -> None:
         self.lines: list[str] = []
         self.nodes: dict[int, Node] = {}
         """The node that each line number belongs to."""
+        self.constants: dict[str, Any] = {}
+        self._save = save
         self._globals: dict[str, Any] = {"__name__": __name__, "Refusal": AutographError}
         self._names: dict[Value, str] = {}
         self._taken: Counter[str] = Counter()
@@ -58,14 +65,14 @@ class Source:
     def text(self) -> str:
         return "\n".join(self.lines) + "\n"
 
-    def compile(self, filename: str = "<graph>") -> Callable[..., tuple[Any, ...]]:
-        exec(compile(self.text, filename, "exec"), self._globals)
+    def compile(self) -> Callable[..., tuple[Any, ...]]:
+        exec(compile(self.text, self._save(self), "exec"), self._globals)
         run: Callable[..., tuple[Any, ...]] = self._globals["run"]
         return run
 
     def _locate(self, error: BaseException) -> None:
         node = error.__traceback__ and self.nodes.get(error.__traceback__.tb_lineno)
-        if node is not None and not node.blocks:
+        if node is not None:
             locate(error, node.position)
 
     def _fresh(self, hint: str) -> str:
@@ -84,7 +91,8 @@ class Source:
 
     def _name(self, value: Value) -> str:
         if value not in self._names:
-            self._names[value] = self._bind("constant", value.constant)
+            name = self._names[value] = self._bind("constant", value.constant)
+            self.constants[name] = value.constant
         return self._names[value]
 
     def _line(self, text: str, node: Node | None = None) -> None:
@@ -196,7 +204,7 @@ class Source:
     def _outlined(self, node: Node) -> None:
         block = Block(nodes=[node], results=node.outputs)
         inputs = [value for value in block.captured() if not value.is_constant]
-        name = self._bind(node.op.name, compile_block(block, inputs))
+        name = self._bind(node.op.name, Source(block, inputs, self._save).compile())
         call = f"{name}({', '.join(map(self._name, inputs))})"
         self._line(f"[{', '.join(map(self._define, node.outputs))}] = {call}", node)
 

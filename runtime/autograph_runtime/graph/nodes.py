@@ -22,9 +22,18 @@ class Position:
     line: int
     function: str
     caller: "Position | None" = None
+    columns: tuple[int, int] | None = None
+    """Where on the line the expression starts and ends, in bytes."""
 
     def __str__(self) -> str:
         return f"{self.filename}:{self.line}"
+
+    def with_callers(self) -> Iterator["Position"]:
+        """This position, and then each call that led to it, from the inside out."""
+        position: Position | None = self
+        while position is not None:
+            yield position
+            position = position.caller
 
 
 NOWHERE = Position("<graph>", 0, "<graph>")

@@ -32,6 +32,10 @@ class Names:
             self._names[value] = f"%{value.name}{suffix}" if value.name else f"%{count}"
         return self._names[value]
 
+    def share(self, alias: Value, value: Value) -> None:
+        """Show `alias` as `value`."""
+        self._names[alias] = self[value]
+
     def uses(self, values: Sequence[Value]) -> str:
         return ", ".join(self[value] for value in values)
 

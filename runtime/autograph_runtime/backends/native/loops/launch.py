@@ -19,6 +19,8 @@ from autograph_runtime.passes.fuse.iteration import Reference
 
 _STACK_BYTES = 2**16
 _CACHE_LINE = 64
+_CROWDED_BLOCKS = 400
+"""LLVM's time grows faster than a function does, so in a long one even small nests are calls."""
 _Payload = TypeVar("_Payload")
 
 
@@ -83,7 +85,8 @@ class Launch:
     def _for_each_chunk(
         self, shared: _Payload, body: Callable[[_Payload, Index, Index], None]
     ) -> None:
-        if self._chunks.is_split:
+        is_crowded = len(self.builder.function.blocks) > _CROWDED_BLOCKS
+        if self._chunks.is_split or (is_crowded and self.schedule.loops):
             self.context.parallel_for(self._chunks.total, shared, body)
         else:
             is_small = self.schedule.can_split or not self.schedule.loops

@@ -1,0 +1,1 @@
+"""The tools that show users what became of their code. No ordinary call imports any of them."""

@@ -1,0 +1,81 @@
+"""Which graph a call would run, and on what."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from autograph.concrete import ConcreteFunction
+from autograph.decorator import Function
+from autograph.dispatch import gather_inputs
+from autograph_runtime import ops
+from autograph_runtime.graph.graph import Graph
+from autograph_runtime.graph.nodes import Node
+from autograph_runtime.marks import printable
+
+_CONTROL = (ops.cond, ops.for_, ops.while_, ops.try_)
+_TITLES = {
+    "native": "on the native back end",
+    "numpy": "on NumPy kernels",
+    "xla": "on XLA",
+    "unoptimized": "unoptimised on NumPy kernels, since np.errstate asks for errors",
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    concrete: ConcreteFunction
+    inputs: list[Any]
+    """The graph's inputs. Empty if the call was given by its types."""
+    backend: str
+    graph: Graph
+
+    @classmethod
+    def of(cls, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "Plan":
+        concrete = function.get_concrete_function(*args, **kwargs)
+        inputs = gather_inputs(concrete._traced, args, kwargs)
+        executable = concrete._executable
+        if isinstance(inputs, str) or not executable.takes(inputs):
+            inputs = []
+        backend, disjoint = executable.variant_for(inputs)
+        return cls(concrete, inputs, backend, executable.graph_of(backend, disjoint))
+
+    @property
+    def title(self) -> str:
+        inputs = ", ".join(f"{param.name}: {param.type}" for param in self.graph.body.params)
+        return printable(f"{self.graph.name}({inputs}) {_TITLES[self.backend]}")
+
+    def require_values(self, tool: str) -> None:
+        if len(self.inputs) != len(self.graph.body.params):
+            raise TypeError(f"{tool} runs the function, so it needs values, not an ArraySpec")
+
+
+def is_control(node: Node) -> bool:
+    return node.op in _CONTROL
+
+
+def is_free(node: Node) -> bool:
+    """Whether no back end runs any code for it."""
+    return node.op is ops.constant or node.op is ops.undefined
+
+
+def members(node: Node) -> list[Node]:
+    """The nodes of a fused loop, or else the node itself."""
+    if is_control(node) or not node.blocks:
+        return [node]
+    return [member for member in node.blocks[0].nodes if not is_free(member)]
+
+
+def steps_of(graph: Graph) -> list[Node]:
+    """Every node that does something. A fused loop counts as one."""
+    nodes = [node for node in graph.walk() if not is_free(node)]
+    fused = {member for node in nodes for member in members(node) if member is not node}
+    return [node for node in nodes if node not in fused]
+
+
+def name_of(node: Node) -> str:
+    """What the user would call the operation."""
+    called = node.attrs.get("function") or node.attrs.get("ufunc")
+    name = node.attrs.get("method") or getattr(called, "__name__", node.op.name)
+    if name.strip("_") == "call_method":
+        name = node.attrs["args"][1]
+    return printable(str(name))

@@ -1,0 +1,86 @@
+"""`Function.profile`: the time that each line takes."""
+
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from autograph.debug.copies import Copier
+from autograph.debug.effects import is_visible
+from autograph.debug.listing import Line, Text, excerpts_of, line_of, spans, table
+from autograph.debug.plan import Plan, members, steps_of
+from autograph.debug.timing import Stack, TimedGraph
+from autograph.decorator import Function
+from autograph_runtime.graph.aliasing import written_inputs
+
+_REHEARSAL_SECONDS = 0.2
+_MAX_REHEARSALS = 100
+_BAR_WIDTH = 10
+
+
+def profile(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Text:
+    plan = Plan.of(function, args, kwargs)
+    plan.require_values("profile")
+    if plan.backend == "xla":
+        raise function._refusal(
+            "XLA does not tell which line takes the time.", 'Profile it with backend="native".'
+        )
+    runs = _measure(plan)
+    stacks = {stack for run in runs for stack in run}
+    seconds = {stack: statistics.median(run.get(stack, 0) for run in runs) for stack in stacks}
+    total = sum(seconds.values())
+    by_line: defaultdict[Line, float] = defaultdict(float)
+    for stack, spent in seconds.items():
+        for line in set(stack):
+            by_line[line] += spent
+    shared = _shared_loops(plan)
+    remarks = {
+        line: [f"{_figures(spent, total)}  {shared.get(line, '')}"]
+        for line, spent in by_line.items()
+    }
+    basis = "one run" if len(runs) == 1 else f"the median of {len(runs)} runs"
+    heading = [plan.title, f"{_duration(total)} in all, by {basis}"]
+    return Text("\n".join(heading + table(excerpts_of(plan.concrete._traced), remarks)))
+
+
+def _measure(plan: Plan) -> list[dict[Stack, float]]:
+    """The last run is the call itself. Any before it are on copies, and cannot be noticed."""
+    timed = TimedGraph(plan.graph, "native" if plan.backend == "native" else "numpy")
+    runs = []
+    if not any(map(is_visible, plan.graph.walk())):
+        writes = written_inputs(plan.graph)
+        deadline = time.perf_counter() + _REHEARSAL_SECONDS
+        while len(runs) < _MAX_REHEARSALS and time.perf_counter() < deadline:
+            try:
+                runs.append(timed.run(Copier().arrays(plan.inputs) if writes else plan.inputs))
+            except Exception:
+                break  # The call itself will raise it, after its writes.
+    last = timed.run(plan.inputs)
+    if last is None:
+        graph = plan.concrete._executable.graph_of("numpy", disjoint=False)
+        return _measure(Plan(plan.concrete, plan.inputs, "numpy", graph))
+    # The first run only warms up.
+    return [*filter(None, runs[1:]), last]
+
+
+def _shared_loops(plan: Plan) -> dict[Line, str]:
+    remarks = {}
+    for node in steps_of(plan.graph):
+        lines = {line_of(member.position) for member in members(node)}
+        if len(lines) > 1:
+            remark = f"estimated share of the loop over {spans([number for _, number in lines])}"
+            remarks.update(dict.fromkeys(lines, remark))
+    return remarks
+
+
+def _figures(seconds: float, total: float) -> str:
+    share = seconds / total if total else 0.0
+    return f"{_duration(seconds):>8} {share:4.0%} {'#' * round(share * _BAR_WIDTH):{_BAR_WIDTH}}"
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds * 1e9:.0f} ns"

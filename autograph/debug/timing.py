@@ -1,0 +1,149 @@
+"""Cuts a finished graph into segments, one for each run of nodes from one line, and times them."""
+
+import functools
+import importlib
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from autograph.debug.listing import Line, line_of
+from autograph.debug.plan import is_control, is_free, members
+from autograph.debug.stopwatch import Stopwatch
+from autograph_runtime import ops
+from autograph_runtime.backends.native.loops.support import cost
+from autograph_runtime.graph.graph import Graph
+from autograph_runtime.graph.nodes import Block, Node, Value
+from autograph_runtime.graph.types import TensorType
+
+Stack: TypeAlias = tuple[Line, ...]
+"""A line, and those of the calls that led to it."""
+
+_CALIBRATION_LAPS = 32
+_CALIBRATION_RUNS = 20
+
+
+@dataclass
+class _Segment:
+    place: int
+    shares: Counter[Stack]
+    """How its time is divided, unless its parts tell."""
+    parts: list["_Segment"] = field(default_factory=list)
+    """Those of a loop's body."""
+
+
+class TimedGraph:
+    def __init__(self, graph: Graph, backend: str) -> None:
+        self._backend, self._stopwatch = backend, Stopwatch(backend)
+        body = _copied(graph.body, {})
+        self._segments = self._probe_body(body)
+        self._run = _compile(replace(graph, body=body), backend)
+
+    def run(self, inputs: Sequence[Any]) -> dict[Stack, float] | None:
+        """Seconds for each line. None, with nothing done, if native code declines the inputs."""
+        self._stopwatch.reset(_overhead(self._backend))
+        if self._run(*inputs) is None:
+            return None
+        seconds: dict[Stack, float] = {}
+        for stack, nanoseconds in self._divide(self._segments, 1.0):
+            seconds[stack] = seconds.get(stack, 0.0) + nanoseconds / 1e9
+        return seconds
+
+    def _divide(self, segments: list[_Segment], scale: float) -> Iterator[tuple[Stack, float]]:
+        for segment in segments:
+            total = self._total(segment) * scale
+            if sampled := sum(map(self._total, segment.parts)):
+                yield from self._divide(segment.parts, total / sampled)
+            else:
+                for stack, share in segment.shares.items():
+                    yield stack, total * share / segment.shares.total()
+
+    def _total(self, segment: _Segment) -> int:
+        return max(int(self._stopwatch.table[segment.place]), 0)
+
+    def _probe_body(self, body: Block) -> list[_Segment]:
+        loop = self._stopwatch.new_loop()
+        segments = self._probe(body, loop)
+        body.nodes.insert(0, self._stopwatch.begin(loop))
+        return segments
+
+    def _probe(self, block: Block, loop: int) -> list[_Segment]:
+        segments = []
+        nodes = [node for node in block.nodes if not is_free(node)]
+        block.nodes = [node for node in block.nodes if is_free(node)]
+        for _, grouped in itertools.groupby(nodes, lambda n: n if n.blocks else _stack(n)):
+            run = list(grouped)
+            block.nodes += run
+            is_loop = run[0].op in (ops.for_, ops.while_)
+            if is_control(run[0]) and not is_loop:
+                for branch in run[0].blocks:
+                    segments += self._probe(branch, loop)
+                continue
+            segment = _Segment(self._stopwatch.new_segment(), _shares(run[0]))
+            # A loop that is all one line needs no probes, which would keep it from vectorising.
+            if is_loop and len(inner := _stacks_in(run[0].blocks[0])) == 1:
+                segment.shares = Counter(inner)
+            elif is_loop:
+                segment.parts = self._probe_body(run[0].blocks[0])
+            outputs = [output for node in run for output in node.outputs]
+            results = list(filter(_is_in_register, outputs)) if self._backend == "native" else []
+            block.nodes.append(self._stopwatch.lap(loop, segment.place, results, not is_loop))
+            segments.append(segment)
+        return segments
+
+
+def _stack(node: Node) -> Stack:
+    return tuple(map(line_of, node.position.with_callers()))
+
+
+def _stacks_in(block: Block) -> set[Stack]:
+    return {_stack(node) for node in block.walk() if not is_free(node)}
+
+
+def _shares(node: Node) -> Counter[Stack]:
+    """The lines of a fused loop run as one, so each gets a share by what its operations cost."""
+    shares: Counter[Stack] = Counter()
+    for member in members(node):
+        shares[_stack(member)] += cost(member) if isinstance(member.op, ops.Elementwise) else 1
+    return shares
+
+
+def _is_in_register(value: Value) -> bool:
+    type_ = value.type
+    return isinstance(type_, TensorType) and not type_.is_array and type_.dtype.char in "fdl"
+
+
+def _copied(block: Block, copies: dict[Value, Value]) -> Block:
+    """Unlike a `Rewriter`, this moves nothing: a fused node's attributes count on its order."""
+    copies.update((param, replace(param)) for param in block.params)
+    nodes = []
+    for node in block.nodes:
+        inputs = [copies[value] for value in node.inputs]
+        new = replace(node, inputs=inputs, blocks=[_copied(each, copies) for each in node.blocks])
+        new.outputs = [replace(output, node=new) for output in node.outputs]
+        copies.update(zip(node.outputs, new.outputs, strict=True))
+        nodes.append(new)
+    params, results = ([copies[v] for v in values] for values in (block.params, block.results))
+    return Block(params, nodes, results)
+
+
+def _compile(graph: Graph, backend: str) -> Callable[..., Any]:
+    module = importlib.import_module(f"autograph_runtime.backends.{backend}")
+    run: Callable[..., Any] = module.compile_graph(graph)
+    return run
+
+
+@functools.cache
+def _overhead(backend: str) -> int:
+    """The least time from one probe to the next, in nanoseconds."""
+    stopwatch = Stopwatch(backend)
+    loop, segment = stopwatch.new_loop(), stopwatch.new_segment()
+    laps = [stopwatch.lap(loop, segment, [], False) for _ in range(_CALIBRATION_LAPS)]
+    run = _compile(Graph("calibration", Block(nodes=[stopwatch.begin(loop), *laps])), backend)
+    totals = []
+    for _ in range(_CALIBRATION_RUNS):
+        stopwatch.reset(overhead=0)
+        run()
+        totals.append(int(stopwatch.table[segment]))
+    return round(min(totals) / _CALIBRATION_LAPS)
