@@ -67,7 +67,7 @@ def _makers(rows, columns, k):
         "E": lambda: v.astype(v.dtype.newbyteorder()),
         "D": lambda: _read_only(v.copy()),
         "N": lambda: np.where(np.arange(rows) == 1, np.nan, v),
-        "P": lambda: np.array(list(zip(i, w, strict=True)), [("n", "i4"), ("x", "f8")]),
+        "P": lambda: np.array(list(zip(i, w, strict=True)), [("n", "i8"), ("x", "f8")]),
         "W": lambda: np.datetime64("2024-02-27") + i,
         "U": lambda: np.array(["a", "bc", "", "d", "a"])[:rows],
         "rng": lambda: np.random.default_rng(1),

@@ -25,16 +25,17 @@ from autograph.trace.numpy.indexing import pick, put
 from autograph.trace.numpy.registry import RULES, Decline, decline_unless, rule
 from autograph.trace.numpy.sizes import (
     as_flag,
+    as_shape,
     as_size,
-    as_sizes,
     is_constant,
     larger,
     minus,
     never_negative,
     shape_of,
     size_of,
+    smaller,
 )
-from autograph.trace.values import Staged, is_array
+from autograph.trace.values import Staged, is_array, is_number
 from autograph_runtime import ops
 from autograph_runtime.graph.types import FLOAT, INT, Order, TensorType, c_order, scalar_type
 
@@ -69,7 +70,7 @@ def _filled(item: Any, sizes: Sequence[Any], dtype: np.dtype[Any], order: Order)
 
 
 def _new(item: Any, /, shape: Any, dtype: Any = None, order: Any = "C") -> Any:
-    sizes = as_sizes(shape)
+    sizes = as_shape(shape)
     return _filled(item, sizes, as_dtype(dtype), _named_order(order, len(sizes)))
 
 
@@ -78,7 +79,7 @@ def new_like(
 ) -> Any:
     model = as_array(a)
     source = model.tensor
-    sizes = shape_of(model) if shape is None else as_sizes(shape)
+    sizes = shape_of(model) if shape is None else as_shape(shape)
     if not (isinstance(order, str) and order == "K"):
         axes = _named_order(order, len(sizes))
     elif source.c_contiguous or len(sizes) < 2:
@@ -120,6 +121,13 @@ def _fill(a: Any, value: Any, /) -> None:
     put(as_array(a), ..., value)
 
 
+@rule(np.fill_diagonal)
+def _fill_diagonal(a: Any, val: Any) -> None:
+    decline_unless(is_array(a) and a.tensor.ndim == 2 and is_numeric(val) and not is_array(val))
+    decline_unless(a.tensor.dtype.kind == "f" or is_constant(val, 0) or is_constant(val, 1))
+    put(as_array(a), (counting(smaller(*shape_of(a))),) * 2, val)
+
+
 @rule(np.copyto)
 def _copyto(dst: Any, src: Any) -> None:
     decline_unless(is_array(dst) and is_array(src))
@@ -133,6 +141,8 @@ def _arange(*bounds: Any, dtype: Any = None) -> Any:
     decline_unless(all(np.can_cast(tensor_of(bound).dtype, np.int64) for bound in bounds))
     dtype = as_dtype(dtype, np.int64)
     sizes = [as_size(bound) for bound in bounds]
+    # A step of 0 raises another error if it is NumPy's.
+    decline_unless(len(bounds) < 3 or is_number(bounds[2]))
     start, stop, step = [0, *sizes, 1] if len(sizes) == 1 else [*sizes, 1][:3]
     # NumPy steps in the dtype itself, which is exact only while the items are.
     decline_unless(dtype == np.int64 or (dtype == np.float64 and len(sizes) == 1))

@@ -11,7 +11,7 @@ import numpy as np
 from autograph.trace.branches import branch
 from autograph.trace.context import refuse
 from autograph.trace.emit import emit, natively
-from autograph.trace.numpy import contractions, joining, queries  # noqa: F401 (they add rules)
+from autograph.trace.numpy import contractions, formulas, joining, queries  # noqa: F401 (they add rules)
 from autograph.trace.numpy.arrays import is_known, is_staged_list
 from autograph.trace.numpy.attributes import Flat
 from autograph.trace.numpy.draws import GENERATORS, draw

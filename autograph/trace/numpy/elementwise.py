@@ -96,18 +96,18 @@ def where(condition: Any, chosen: Any, otherwise: Any, /) -> Any:
 
 
 @rule(np.clip)
-def _clip(a: Any, a_min: Any, a_max: Any, out: None = None) -> Any:
-    return clip(a, a_min, a_max)
+def _clip(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
+    return clip(a, a_min, a_max, out)
 
 
 @rule(np.ndarray.clip, np.generic.clip)
-def clip(a: Any, /, min: Any = None, max: Any = None, out: None = None) -> Any:
+def clip(a: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
     value = as_strong(a)
     dtype = tensor_of(value).dtype
     bounds = [as_operand(bound) for bound in (min, max) if bound is not None]
     decline_unless(bounds and all(_is_plain_bound(bound, dtype) for bound in bounds))
     function = np.minimum if min is None else np.maximum if max is None else _CLIP
-    return ufunc(function, value, *bounds)
+    return call_ufunc(function, [value, *bounds], {"out": out})
 
 
 def _is_plain_bound(bound: Any, dtype: np.dtype[Any]) -> bool:
@@ -123,7 +123,7 @@ def _is_plain_bound(bound: Any, dtype: np.dtype[Any]) -> bool:
 def round_(a: Any, decimals: Any = 0, out: None = None) -> Any:
     value = as_strong(a)
     source = tensor_of(value)
-    decline_unless(source.dtype.kind == "f" and source.dtype.itemsize in (4, 8))
+    decline_unless(source.dtype in (np.float32, np.float64))
     if is_constant(decimals, 0):
         return ufunc(np.rint, value)
     decline_unless(type(decimals) is int and 0 < decimals <= 22 and source.c_ordered)

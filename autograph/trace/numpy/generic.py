@@ -4,6 +4,7 @@ The node's types come from a trial on stand-ins, and promise only what every run
 that trial. The node checks them when it runs, so a wrong promise is a refusal, never a wrong value.
 """
 
+import itertools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -13,6 +14,7 @@ import numpy as np
 
 from autograph.trace.concretize import concrete_if_possible
 from autograph.trace.emit import emit_node, natively
+from autograph.trace.numpy.arrays import NUMERIC, copied
 from autograph.trace.numpy.registry import Decline, decline_unless
 from autograph.trace.numpy.sizes import shape_of
 from autograph.trace.numpy.stand_ins import templates, trial
@@ -22,6 +24,8 @@ from autograph_runtime.graph.template import Operand, fill, leaves, map_leaves
 from autograph_runtime.graph.types import BOOL, TensorType, laid_out, type_of
 from autograph_runtime.ops import traits
 from autograph_runtime.ops.long_tail import library_name
+
+_MOST_CONSTANT_ITEMS = 2**16
 
 
 def generic(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -67,7 +71,15 @@ class _Call:
         self.fresh = traits.is_fresh(name)
 
     def stage(self) -> Any:
-        result, samples = self._trial()
+        if self.operands:
+            return self._emit(*trial(self._run, [operand.type for operand in self.operands]))
+        with np.errstate(all="warn"), warnings.catch_warnings(record=True, action="always") as seen:
+            result = natively(self._run, [])
+        if seen or "empty" in self.name or not _can_be_constant(leaves(result)):
+            return self._emit(result, [])
+        return map_leaves(lambda item: copied(item) if type(item) is np.ndarray else item, result)
+
+    def _emit(self, result: Any, samples: Sequence[Any]) -> Any:
         outs = self._outs(result, samples)
         written = self._written(outs)
         items = [] if result is None else leaves(result)
@@ -98,13 +110,6 @@ class _Call:
     def _run(self, samples: Sequence[Any]) -> Any:
         return self.function(*fill(self.args, samples), **fill(self.kwargs, samples))
 
-    def _trial(self) -> tuple[Any, list[Any]]:
-        if self.operands:
-            return trial(self._run, [operand.type for operand in self.operands])
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return natively(self._run, []), []
-
     def _names_memory(self, place: int) -> bool:
         return is_array(self.operands[place]) or not is_tensor(self.operands[place])
 
@@ -129,6 +134,7 @@ class _Call:
             raise Decline
         if not seen.is_array:
             return seen
+        decline_unless(item.flags.aligned)  # Native code cannot hold a field of a packed record.
         exact = self._has_exact_sizes()
         shape = seen.shape if exact else self._loose_shape(seen)
         writeable = seen.writeable and (self.fresh or all(t.writeable for t in self.arrays))
@@ -165,6 +171,16 @@ class _Call:
         if seen.ndim < 2:
             return self.fresh
         return self.fresh and seen.c_contiguous and not (self.arrays and self._has_staged_integer())
+
+
+def _can_be_constant(items: Sequence[Any]) -> bool:
+    """Whether these results are small, and copies of them would be just like them."""
+    for type_ in map(type_of, items):
+        if not isinstance(type_, TensorType) or type_.dtype.kind not in NUMERIC:
+            return False
+        if not (type_.contiguous and type_.writeable) or (type_.size or 0) > _MOST_CONSTANT_ITEMS:
+            return False
+    return not any(np.may_share_memory(*pair) for pair in itertools.combinations(items, 2))
 
 
 def _places(template: Any) -> list[int]:

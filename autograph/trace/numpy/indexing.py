@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.emit import emit, lift
+from autograph.trace.emit import emit, lift, natively
 from autograph.trace.numpy.arrays import (
     array_of,
     as_array,
@@ -18,7 +18,7 @@ from autograph.trace.numpy.arrays import (
 )
 from autograph.trace.numpy.generic import generic
 from autograph.trace.numpy.registry import Decline, decline_unless
-from autograph.trace.numpy.sizes import as_size, is_integer
+from autograph.trace.numpy.sizes import as_size, is_fraction, is_integer
 from autograph.trace.values import Staged, is_array
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Value
@@ -59,6 +59,9 @@ class Subscript:
 
 
 def _checked_part(part: Any) -> Any:
+    bounds = (part.start, part.stop, part.step) if isinstance(part, slice) else [part]
+    if any(map(is_fraction, bounds)):
+        natively(operator.getitem, np.empty(0), slice(0.5) if isinstance(part, slice) else 0.5)
     if part is None or part is ... or isinstance(part, slice) or is_integer(part):
         return part
     if is_sequence(part):
@@ -156,7 +159,8 @@ def get_item(holder: Staged, key: Any) -> Any:
 
 def set_item(holder: Staged, key: Any, value: Any) -> Any:
     try:
-        decline_unless(is_array(holder))
+        # NumPy finds that an array is read-only before it looks at the key.
+        decline_unless(is_array(holder) and holder.tensor.writeable)
         return put(as_array(holder), key, value)
     except Decline:
         return generic(operator.setitem, holder, key, value)

@@ -170,6 +170,13 @@ def _along_axis(vector: Staged, axis: int, ndim: int) -> Any:
     return pick(vector, tuple(slice(None) if place == axis else None for place in range(ndim)))
 
 
+@rule(np.ix_)
+def _ix(*args: Any) -> Any:
+    decline_unless(all(is_array(a) and a.tensor.ndim == 1 for a in args))
+    decline_unless(all(a.tensor.dtype.kind in "iu" for a in args))
+    return tuple(_along_axis(vector, axis, len(args)) for axis, vector in enumerate(args))
+
+
 def _spread(array: Any, sizes: Sequence[Any]) -> Any:
     """A new C-contiguous array of these sizes, with `array` broadcast over it."""
     result = new_like(None, array, order="C", shape=sizes)
@@ -204,7 +211,7 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
 @rule(np.tile)
 def _tile(A: Any, reps: Any) -> Any:
     array, counts = with_axes(A), as_sizes(reps)
-    decline_unless(array.tensor.c_ordered)
+    decline_unless(array.tensor.c_ordered and array.tensor.writeable)
     extra = len(counts) - array.tensor.ndim
     pairs = list(zip((1,) * -extra + counts, (1,) * extra + shape_of(array), strict=True))
     spaced = pick(array, (None, None) * extra + (None, slice(None)) * array.tensor.ndim)

@@ -21,20 +21,34 @@ from autograph.trace.numpy.indexing import along, pick
 from autograph.trace.numpy.reductions import reduce
 from autograph.trace.numpy.registry import Decline, decline_unless, rule
 from autograph.trace.numpy.sizes import as_axes, as_flag, shape_of, smaller
-from autograph.trace.values import Staged
+from autograph.trace.values import Staged, is_array
 from autograph_runtime import ops
 
 
-@rule(np.matmul, np.linalg.matmul)
+@rule(np.linalg.matmul)
 def matmul(x1: Any, x2: Any, /) -> Any:
     return emit(ops.matmul, with_axes(x1), with_axes(x2))
 
 
+@rule(np.matmul)
+def _matmul_into(x1: Any, x2: Any, /, out: Any = None) -> Any:
+    return _into(out, matmul(x1, x2))
+
+
+def _into(out: Any, result: Staged) -> Any:
+    """Where `out` is sure to be just like the result, a copy into it does what NumPy would."""
+    if out is None:
+        return result
+    decline_unless(is_array(out) and out.type == result.type and result.tensor.is_static)
+    emit(ops.assign, out, result)
+    return out
+
+
 @rule(np.dot, np.ndarray.dot)
-def _dot(a: Any, b: Any) -> Any:
+def _dot(a: Any, b: Any, out: Any = None) -> Any:
     left, right = with_axes(a), with_axes(b)
     decline_unless(left.tensor.ndim <= 2 and right.tensor.ndim <= 2)
-    return matmul(left, right)
+    return _into(out, matmul(left, right))
 
 
 @rule(np.inner)

@@ -15,11 +15,11 @@ from autograph_runtime.graph.template import map_leaves
 from autograph_runtime.ops.inference import stand_in
 
 _OF_TYPES = (
-    *(np.dtype, np.finfo, np.iinfo, np.result_type, np.can_cast, np.promote_types, np.issubdtype),
+    *(np.finfo, np.iinfo, np.result_type, np.can_cast, np.promote_types, np.issubdtype),
     *(np.isdtype, np.common_type, np.isscalar, np.iscomplexobj, np.isrealobj, np.iterable),
 )
 _OF_CONSTANTS = (
-    *(np.broadcast_shapes, np.min_scalar_type, np.binary_repr, np.base_repr, np.typename),
+    *(np.dtype, np.broadcast_shapes, np.min_scalar_type, np.binary_repr, np.base_repr, np.typename),
     *(np.mintypecode, np.datetime_data),
 )
 

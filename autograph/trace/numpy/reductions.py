@@ -170,7 +170,6 @@ def _average(array: Staged, axis: Any, keepdims: Any, count: Any) -> Any:
 def mean(
     a: Any, axis: Any = None, dtype: None = None, out: None = None, keepdims: Any = False
 ) -> Any:
-    decline_unless(dtype is None)
     array = as_array(a)
     return _average(array, axis, keepdims, _count(array, axis))
 
@@ -201,7 +200,7 @@ def _var(
     keepdims: Any = False,
 ) -> Any:
     array = with_axes(a)
-    decline_unless(dtype is None and array.tensor.dtype.kind != "c")
+    decline_unless(array.tensor.dtype.kind != "c")
     count = _count(array, axis)
     freedom = count if is_constant(ddof, 0) else larger(minus(count, as_size(ddof)), 0)
     deviation = ufunc(np.subtract, array, _average(array, axis, True, count))

@@ -5,6 +5,7 @@ NumPy's type, layout and sharing of memory, and declines the rest, bad input too
 written anything. The generic rule then lets NumPy itself do the work, or raise.
 """
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -13,6 +14,7 @@ Rule: TypeAlias = Callable[..., Any]
 _R = TypeVar("_R", bound=Rule)
 
 RULES: dict[Any, Rule] = {}
+_signature = functools.cache(inspect.signature)
 
 
 class Decline(Exception):
@@ -32,15 +34,15 @@ def decline_unless(covered: object) -> None:
         raise Decline
 
 
-def decline_if_given(*options: Any) -> None:
-    decline_unless(all(option is None for option in options))
-
-
 def apply_rule(implementation: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Call a rule. It declines the arguments that it has no parameter for, and any `out`."""
+    """Call a rule. It declines arguments that it has no parameter for.
+
+    A parameter annotated as `None` only holds a place, and declines any other value.
+    """
     try:
-        bound = inspect.signature(implementation).bind(*args, **kwargs)
+        bound = _signature(implementation).bind(*args, **kwargs)
     except TypeError:
         raise Decline from None
-    decline_if_given(bound.arguments.get("out"))
+    for name, value in bound.arguments.items():
+        decline_unless(value is None or bound.signature.parameters[name].annotation is not None)
     return implementation(*args, **kwargs)

@@ -22,6 +22,7 @@ from autograph.trace.numpy.registry import decline_unless, rule
 from autograph.trace.numpy.sizes import (
     as_axes,
     as_axis,
+    as_shape,
     as_size,
     as_sizes,
     is_integer,
@@ -44,7 +45,7 @@ _REVERSED = slice(None, None, -1)
 
 @rule(np.reshape)
 def _reshape(a: Any, /, shape: Any) -> Any:
-    sizes = as_sizes(shape)
+    sizes = as_shape(shape)
     decline_unless(sizes or is_array(a))
     return reshaped(as_array(a), sizes)
 

@@ -1,6 +1,7 @@
 """Sizes, indices and axes. A size is a plain int if it is known, and a staged int otherwise."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -19,7 +20,7 @@ from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import INT, TensorType
 from autograph_runtime.ops.inference import stand_in
 
-_KEEP_SIGN = ("py.add", "py.mul", "py.floordiv", "py.lshift", "py.rshift", "py.pow")
+_KEEP_SIGN = ("py.mul", "py.floordiv", "py.lshift", "py.rshift", "py.pow")
 
 
 def require(test: Any, error: Exception) -> None:
@@ -94,6 +95,12 @@ def as_index(value: Any) -> Any:
     return emit(ops.convert, value, type=INT)
 
 
+def is_fraction(value: Any) -> bool:
+    """Whether the value is one float, as `2 ** k` is on the path where `k` is negative."""
+    type_ = type_in_trace(value)
+    return isinstance(type_, TensorType) and not type_.is_array and type_.dtype.kind == "f"
+
+
 def as_size(value: Any) -> Any:
     decline_unless(is_integer(value))
     size = as_index(value)
@@ -109,6 +116,13 @@ def as_sizes(shape: Any) -> tuple[Any, ...]:
         count = concrete(size_of(shape, 0), "the number of axes")
         return tuple(as_size(emit(ops.load, shape, axis)) for axis in range(count))
     return (as_size(shape),)
+
+
+def as_shape(shape: Any) -> tuple[Any, ...]:
+    """Like `as_sizes`, for the functions that are sure to reject a float."""
+    for size in filter(is_fraction, shape if isinstance(shape, tuple | list) else [shape]):
+        as_index(size)
+    return as_sizes(shape)
 
 
 def as_axes(axes: Any, ndim: int) -> tuple[int, ...]:
@@ -136,21 +150,25 @@ def as_flag(flag: Any) -> bool:
 
 def never_negative(number: Any) -> bool:
     """Whether an int is sure to be at least 0, judging by how it is computed."""
-    return _never_negative(number.value, depth=6) if isinstance(number, Staged) else number >= 0
+    return bool((_least(number.value, depth=6) if isinstance(number, Staged) else number) >= 0)
 
 
-def _never_negative(value: Value, depth: int) -> bool:
-    node = value.node
-    if node is None:
-        loop = trace().loops.get(value)
-        return loop is not None and _counts_up(value, loop.bounds, depth)
+def _least(value: Value, depth: int) -> float:
+    node, loop = value.node, trace().loops.get(value)
     if value.is_constant:
-        return bool(value.constant >= 0)
-    if node.op.name in _KEEP_SIGN and depth:
-        return all(_never_negative(operand, depth - 1) for operand in node.inputs)
-    return node.op is ops.size or node.op is ops.list_length
-
-
-def _counts_up(value: Value, bounds: list[Value], depth: int) -> bool:
-    is_counter = trace().builder.block.params[:1] == [value] and len(bounds) == 3
-    return is_counter and all(_never_negative(bound, depth - 1) for bound in bounds[::2])
+        return int(value.constant)
+    if node is not None and node.op in (ops.size, ops.list_length):
+        return 0
+    if not depth:
+        return -math.inf
+    if loop is not None and loop.counter is value:
+        start, _, step = (_least(bound, depth - 1) for bound in loop.bounds)
+        return start if step >= 0 else -math.inf
+    if node is None or node.op.name not in (*_KEEP_SIGN, "py.add", "py.sub"):
+        return -math.inf
+    first, second = (_least(operand, depth - 1) for operand in node.inputs)
+    if node.op.name == "py.add":
+        return first + second
+    if node.op.name == "py.sub":
+        return first - second if node.inputs[1].is_constant else -math.inf
+    return 0 if min(first, second) >= 0 else -math.inf

@@ -1,5 +1,7 @@
 """Argument lists and results that mix fixed Python data with a node's operands."""
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -83,3 +85,15 @@ def fill(template: Any, operands: Sequence[Any]) -> Any:
         return leaf
 
     return map_leaves(filled, template)
+
+
+def filler(template: Any) -> Callable[[Sequence[Any]], Any]:
+    """A quick `fill` for arguments that the callee only reads: fixed parts are not copied."""
+    if type(template) is Operand:
+        return operator.itemgetter(template.index)
+    if not any(type(leaf) in (Operand, Select, Rows, Construct) for leaf in leaves(template)):
+        return lambda operands: template
+    if type(template) is tuple:
+        parts = list(map(filler, template))
+        return lambda operands: tuple([part(operands) for part in parts])
+    return functools.partial(fill, template)

@@ -258,7 +258,8 @@ def _stand_in_part(part: Any) -> Any:
     if part is None or isinstance(part, slice):
         return part and slice(None)
     if part.tensor.dtype.kind == "b":
-        return np.ones([2] * part.tensor.ndim, bool)
+        # Two items, like every other index array, so that they broadcast.
+        return (np.arange(2**part.tensor.ndim) < 2).reshape([2] * part.tensor.ndim)
     return stand_in(part.tensor) * 0
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograph_runtime.graph.nodes import Effects, Kernel, Node, Op
-from autograph_runtime.graph.template import fill, leaves
+from autograph_runtime.graph.template import filler, leaves
 from autograph_runtime.graph.types import Type
 from autograph_runtime.ops.basic import checked
 
@@ -23,23 +23,24 @@ _NUMPY = """
     all allclose amax amin angle any append arange argmax argmin argpartition argsort argwhere
     around array array_equal array_equiv array_split asanyarray asarray asarray_chkfinite
     ascontiguousarray asfortranarray astype atleast_1d atleast_2d atleast_3d average bartlett
-    bincount blackman block broadcast_arrays broadcast_to busday_count busday_offset choose clip
-    column_stack compress concatenate convolve copy copyto corrcoef correlate count_nonzero cov
-    cross cumprod cumsum cumulative_prod cumulative_sum delete diag diag_indices diag_indices_from
-    diagflat diagonal diff digitize dot dsplit dstack ediff1d einsum empty empty_like expand_dims
-    extract eye fill_diagonal fix flatnonzero flip fliplr flipud full full_like geomspace gradient
-    hamming hanning histogram histogram2d histogram_bin_edges histogramdd hsplit hstack i0 identity
-    imag indices inner insert interp intersect1d is_busday isclose iscomplex isin isneginf isposinf
-    isreal ix_ kaiser kron lexsort linspace logspace matrix_transpose max mean median meshgrid min
-    moveaxis nan_to_num nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin
-    nanpercentile nanprod nanquantile nanstd nansum nanvar nonzero ones ones_like outer packbits pad
-    partition percentile place polyadd polyder polydiv polyfit polyint polymul polysub polyval prod
-    ptp put put_along_axis putmask quantile ravel ravel_multi_index real repeat require reshape
-    resize roll rollaxis rot90 round searchsorted select setdiff1d setxor1d sinc sort sort_complex
-    split squeeze stack std sum swapaxes take take_along_axis tensordot tile trace transpose
-    trapezoid tri tril tril_indices tril_indices_from trim_zeros triu triu_indices triu_indices_from
-    union1d unique unique_all unique_counts unique_inverse unique_values unpackbits unravel_index
-    unstack unwrap vander var vdot vsplit vstack where zeros zeros_like
+    bincount blackman block broadcast_arrays broadcast_shapes broadcast_to busday_count
+    busday_offset choose clip column_stack compress concatenate convolve copy copyto corrcoef
+    correlate count_nonzero cov cross cumprod cumsum cumulative_prod cumulative_sum delete diag
+    diag_indices diag_indices_from diagflat diagonal diff digitize dot dsplit dstack ediff1d einsum
+    empty empty_like expand_dims extract eye fill_diagonal fix flatnonzero flip fliplr flipud full
+    full_like geomspace gradient hamming hanning histogram histogram2d histogram_bin_edges
+    histogramdd hsplit hstack i0 identity imag indices inner insert interp intersect1d is_busday
+    isclose iscomplex isin isneginf isposinf isreal ix_ kaiser kron lexsort linspace logspace
+    matrix_transpose max mean median meshgrid min moveaxis nan_to_num nanargmax nanargmin nancumprod
+    nancumsum nanmax nanmean nanmedian nanmin nanpercentile nanprod nanquantile nanstd nansum nanvar
+    nonzero ones ones_like outer packbits pad partition percentile place polyadd polyder polydiv
+    polyfit polyint polymul polysub polyval prod ptp put put_along_axis putmask quantile ravel
+    ravel_multi_index real repeat require reshape resize roll rollaxis rot90 round searchsorted
+    select setdiff1d setxor1d sinc sort sort_complex split squeeze stack std sum swapaxes take
+    take_along_axis tensordot tile trace transpose trapezoid tri tril tril_indices tril_indices_from
+    trim_zeros triu triu_indices triu_indices_from union1d unique unique_all unique_counts
+    unique_inverse unique_values unpackbits unravel_index unstack unwrap vander var vdot vsplit
+    vstack where zeros zeros_like
 """
 _LINALG = """
     cholesky cond cross det diagonal eigh eigvalsh inv lstsq matmul matrix_norm matrix_power
@@ -156,12 +157,15 @@ class Library(Op):
         return types
 
     def kernel(self, node: Node) -> Kernel:
-        args, kwargs, types = (node.attrs[key] for key in ("args", "kwargs", "types"))
+        args, kwargs = filler(node.attrs["args"]), filler(node.attrs["kwargs"])
+        types, unpack = node.attrs["types"], node.attrs["unpack"]
         what = f"the result of {self.name}"
 
         def call(*operands: Any) -> Any:
-            result = self.function(*fill(args, operands), **fill(kwargs, operands))
-            items = leaves(result) if node.attrs["unpack"] else [result][: len(types)]
+            result = self.function(*args(operands), **kwargs(operands))
+            if types and not unpack:
+                return checked(result, types[0], what, node)
+            items = leaves(result) if unpack else []
             outputs = [checked(item, t, what, node) for item, t in zip(items, types, strict=True)]
             return outputs[0] if len(outputs) == 1 else outputs
 

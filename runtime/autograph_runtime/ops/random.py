@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from autograph_runtime.graph.nodes import Effects, Kernel, Node, Op
-from autograph_runtime.graph.template import fill
+from autograph_runtime.graph.template import filler
 from autograph_runtime.graph.types import Type
 from autograph_runtime.ops.basic import checked
 
@@ -20,11 +20,12 @@ class Draw(Op):
         return [node.attrs["type"]]
 
     def kernel(self, node: Node) -> Kernel:
-        method, args, kwargs, type_ = (node.attrs[k] for k in ("method", "args", "kwargs", "type"))
+        method, type_ = node.attrs["method"], node.attrs["type"]
+        args, kwargs = filler(node.attrs["args"]), filler(node.attrs["kwargs"])
         what = f"the result of {method}"
 
         def draw(*operands: Any) -> Any:
-            result = getattr(operands[0], method)(*fill(args, operands), **fill(kwargs, operands))
+            result = getattr(operands[0], method)(*args(operands), **kwargs(operands))
             return checked(result, type_, what, node)
 
         return draw

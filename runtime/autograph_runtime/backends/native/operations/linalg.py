@@ -29,6 +29,8 @@ _GUFUNCS = {"inv": "inv", "solve": "solve", "det": "det", "cholesky": "cholesky_
 def _linalg(context: Context, node: Node) -> None:
     builder, name, output = context.builder, node.op.name.rpartition(".")[2], node.output
     operands = _operands(context, node, 2 if name == "solve" else 1)
+    if name == "solve" and max(len(operands[1].shape), 2) != len(operands[0].shape):
+        raise Decline("the operands are broadcast")
     batch, (height, width) = operands[0].shape[:-2], operands[0].shape[-2:]
     context.fall_back_unless(holds(builder, 0, "<", height))
     context.require(holds(builder, height, "==", width))
@@ -39,8 +41,6 @@ def _linalg(context: Context, node: Node) -> None:
     if name == "solve":
         if len(operands[1].shape) == 1:
             operands[1], result = _as_column(operands[1]), _as_column(result)
-        if len(operands[1].shape) != len(operands[0].shape):
-            raise Decline("the operands are broadcast")
         context.fall_back_unless(same_sizes(builder, operands[1].shape[:-1], [*batch, height]))
 
     with each_index(context, batch) as indices:

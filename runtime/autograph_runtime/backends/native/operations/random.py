@@ -103,6 +103,8 @@ def _arguments(node: Node, method: str) -> dict[str, Any]:
     if node.attrs["method"] in ("rand", "randn"):
         return {"size": fill(node.attrs["args"], node.inputs) or None}
     given = named_arguments(node, {**_PARAMETERS[method], "size": None, "dtype": None})
+    if given["dtype"] is not None and np.dtype(given["dtype"]) != node.output.tensor.dtype:
+        raise Decline("a float32 draw is returned as a Python float")
     if method == "integers" and given["high"] is None:
         given["low"], given["high"] = 0, given["low"]
     return given
