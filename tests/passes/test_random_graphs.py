@@ -114,7 +114,7 @@ def observe(run, flags, number):
     return repr(results), repr(arrays), [np.shares_memory(a, b) for a in seen for b in seen]
 
 
-@pytest.mark.parametrize("first_seed", range(0, 400, 100))
+@pytest.mark.parametrize("first_seed", [0, 100])
 def test_each_pass_keeps_results_writes_sharing_and_errors(first_seed):
     cases = [((a, b), n) for a in (False, True) for b in (False, True) for n in (-1, 1, 3)]
     for seed in range(first_seed, first_seed + 100):

@@ -5,6 +5,7 @@ from autograph_runtime.passes.common_subexpressions import merge_common_subexpre
 from autograph_runtime.passes.dead_code import remove_dead_code
 from autograph_runtime.passes.hoisting import hoist_invariants
 from autograph_runtime.passes.simplify import simplify
+from autograph_runtime.passes.wrapping import mark_wrapping
 
 PIPELINE = (
     simplify,
@@ -14,6 +15,7 @@ PIPELINE = (
     simplify,
     hoist_invariants,
     remove_dead_code,
+    mark_wrapping,
 )
 
 

@@ -6,7 +6,7 @@ from autograph_runtime import ops
 from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.scalars import items, python
 from autograph_runtime.backends.native.scalars.terms import DType, constant
-from autograph_runtime.backends.native.values import Scalar, is_native
+from autograph_runtime.backends.native.values import Scalar, i64, is_native
 from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.types import INT
 from autograph_runtime.ops.inference import may_not_fit
@@ -58,7 +58,10 @@ def _elementwise(context: "Context", node: Node) -> None:
 def _number(context: "Context", node: Node) -> None:
     if not python.supports_number(node):
         raise _unsupported(node)
-    operands = [context.scalar(value) for value in node.inputs]
+    operands = [
+        i64((v.constant + 2**63) % 2**64 - 2**63) if type(v.constant) is int else context.scalar(v)
+        for v in node.inputs
+    ]
     _bind(context, python.compute_number(context.builder, node, operands), python.is_failure(node))
 
 

@@ -32,7 +32,7 @@ from autograph_runtime.backends.native.scalars.terms import (
     term,
 )
 from autograph_runtime.backends.native.symbols import I64
-from autograph_runtime.backends.native.values import Scalar, known
+from autograph_runtime.backends.native.values import Scalar, is_wide_integer, known
 from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.types import COMPLEX, FLOAT, INT
 
@@ -45,8 +45,14 @@ def supports_number(node: Node) -> bool:
     """Whether this is a `NumberOp` node that `compute_number` can emit."""
     if not isinstance(node.op, ops.NumberOp):
         return False
-    huge = any(type(v.constant) is int and not -(2**63) <= v.constant < 2**63 for v in node.inputs)
-    return not huge and _formula(node) is not None
+    huge = any(is_wide_integer(value.constant) for value in node.inputs)
+    return (not huge or _wraps(node)) and _formula(node) is not None
+
+
+def _wraps(node: Node) -> bool:
+    """See `passes.wrapping`. A shift's count is needed whole."""
+    is_huge_count = node.op.name == "py.lshift" and is_wide_integer(node.inputs[1].constant)
+    return bool(node.attrs.get("wraps")) and not is_huge_count
 
 
 def compute_number(builder: ir.IRBuilder, node: Node, operands: Sequence[Scalar]) -> Computed:
@@ -86,6 +92,8 @@ def _formula(node: Node) -> Formula | None:
     function, arity = node.op.function, len(node.inputs)
     name = function.__name__
     kinds = {value.tensor.dtype.kind for value in node.inputs}
+    if _wraps(node):
+        return _on(INT.dtype, _wrapping_lshift if name == "lshift" else function)
     if function is operator.not_:
         return lambda x: ~is_nonzero(x)
     if function is complex:
@@ -138,6 +146,10 @@ def _int_floordiv(x: Signed, y: Signed) -> tuple[Item, Mask, Mask]:
 def _int_lshift(x: Signed, count: Signed) -> tuple[Item, Mask, Mask]:
     shifted = integers.left_shift(x, count)
     return shifted, count < 0, ~integers.right_shift(shifted, count).equals(x)
+
+
+def _wrapping_lshift(x: Signed, count: Signed) -> tuple[Item, Mask]:
+    return integers.left_shift(x, count), count < 0
 
 
 def _int_power(base: Signed, exponent: Signed) -> tuple[Item, Mask]:
