@@ -94,7 +94,13 @@ def periodic(points, weights):
     return (np.roll(np.roll(points, 1, 0), -1, 1) + np.roll(points, -2, 0)).sum(axis=1)
 
 
-@pytest.mark.parametrize("function", [all_pairs, kernel_product, slice_of_result, periodic])
+def moving_windows(points, weights):
+    return (np.lib.stride_tricks.sliding_window_view(weights, 20) * points[:20, 0]).max(axis=1)
+
+
+@pytest.mark.parametrize(
+    "function", [all_pairs, kernel_product, slice_of_result, periodic, moving_windows]
+)
 def test_only_the_result_is_stored(function):
     arguments = whole(60, 3), whole(60)
     (nest,) = nests(fused_graph(function, *arguments))

@@ -18,6 +18,10 @@ def update(a, b):
     a += b * 2
 
 
+def into_column(a, b):
+    a[:, 0, None] = b
+
+
 def masked(a, b):
     a[b > 2] = -1
     return a[b < 5].sum()
@@ -29,7 +33,7 @@ def clash_comes_first(a, b):
     return product + b[0]
 
 
-@pytest.mark.parametrize("function", [mixed, update, masked, clash_comes_first])
+@pytest.mark.parametrize("function", [mixed, update, into_column, masked, clash_comes_first])
 def test_unknown_sizes_broadcast_and_clash_as_in_numpy(function):
     arrays = [np.arange(float(rows * columns)).reshape(rows, columns) for rows, columns in SHAPES]
     run = staged(function, *arrays[:2], any_size=True)

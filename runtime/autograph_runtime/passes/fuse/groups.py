@@ -22,6 +22,7 @@ from autograph_runtime.passes.fuse.iteration import (
     ARG_REDUCTIONS,
     REDUCTIONS,
     Loops,
+    axis_order,
     iterated,
     loop_set,
     output_loops,
@@ -98,7 +99,7 @@ class Group:
         return rolled
 
     def _order(self, node: Node) -> list[int]:
-        loops = (self.loops[node][axis] for axis in iterated(node).order or ())
+        loops = (self.loops[node][axis] for axis in axis_order(node))
         return [loop for loop in loops if loop is not None]
 
     def _nest(self, unrolled: frozenset[int]) -> Nest | None:

@@ -12,7 +12,7 @@ import numpy as np
 from autograph_runtime import ops
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Value
-from autograph_runtime.graph.types import TensorType
+from autograph_runtime.graph.types import Order, TensorType, c_order
 from autograph_runtime.ops.fused import rotate
 
 Loops: TypeAlias = tuple[int | None, ...]
@@ -40,7 +40,7 @@ def is_itemwise(node: Node) -> bool:
 
 
 def can_iterate(node: Node) -> bool:
-    """Whether a node is a loop over arrays, with results whose layout is known."""
+    """Whether a node is a loop over arrays."""
     if not (
         is_itemwise(node) or node.op in (ops.full, ops.arange, ops.assign, rotate, *REDUCTIONS)
     ):
@@ -50,12 +50,28 @@ def can_iterate(node: Node) -> bool:
     if not all(isinstance(value.type, TensorType) for value in node.inputs):
         return False
     space = iterated(node)
-    if not space.is_array or space.order is None:
-        return False
-    if node.op is ops.assign:
-        surplus = node.inputs[1].tensor.shape[: -space.ndim or None]
-        return not surplus or (set(surplus) == {1} and not node.attrs.get("out"))
-    return all(output.tensor.order is not None for output in node.outputs)
+    if node.op is not ops.assign or not space.is_array:
+        return space.is_array
+    surplus = node.inputs[1].tensor.shape[: -space.ndim or None]
+    fits = not surplus or (set(surplus) == {1} and not node.attrs.get("out"))
+    # A target with no order may overlap itself.
+    return fits and space.order is not None
+
+
+def axis_order(node: Node) -> Order:
+    """The axes that a node iterates over, from the longest stride to the shortest if known."""
+    space = iterated(node)
+    source: Node | None = node
+    while source and can_iterate(source):
+        if order := iterated(source).order:
+            return order
+        operands = [value for value in source.inputs if value.tensor.ndim == space.ndim]
+        for operand in operands:
+            if operand.tensor.order:
+                return operand.tensor.order
+        makers = (value.node for value in operands if value.node and is_itemwise(value.node))
+        source = next(makers, None)
+    return c_order(space.ndim)
 
 
 def iterated(node: Node) -> TensorType:

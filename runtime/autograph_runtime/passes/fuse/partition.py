@@ -51,13 +51,24 @@ Affinity: TypeAlias = Callable[[Group, Group], bool]
 
 
 def partition(block: Block, aliasing: Aliasing, fusable: Fusable) -> list[Step]:
-    steps = _steps(block, aliasing, fusable)
-    unfused = (step.node for step in steps if not step.group and source_axes(step.node) is None)
-    stored = {base_of(value) for node in unfused for value in used_values(node)}
-    stored.update(map(base_of, block.results))
+    members, stored = _members(block, fusable)
+    steps = _steps(block, aliasing, members.__contains__)
     for affinity in (functools.partial(_feeds, stored), _are_siblings):
         steps = _in_order(_merge_all(steps, affinity, aliasing))
     return steps
+
+
+def _members(block: Block, fusable: Fusable) -> tuple[set[Node], set[Value]]:
+    """The nodes that go into groups, and the values that are stored however those are merged."""
+    members: set[Node] = set()
+    stored = set(map(base_of, block.results))
+    for node in reversed(block.nodes):
+        # Only NumPy can lay out a result whose order depends on the run.
+        if fusable(node) and all(v.tensor.order is not None for v in node.outputs if v in stored):
+            members.add(node)
+        elif source_axes(node) is None:
+            stored.update(map(base_of, used_values(node)))
+    return members, stored
 
 
 def _steps(block: Block, aliasing: Aliasing, fusable: Fusable) -> list[Step]:

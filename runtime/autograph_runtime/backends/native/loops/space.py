@@ -126,13 +126,15 @@ class Space:
             for loop, size in pairs:
                 if loop is not None and size is not None:
                     self.extents.setdefault(loop, i64(size))
-        compared = set()
+        compared: set[tuple[int | None, ir.Value]] = set()
         for member, loops in self.members.items():
             yield from self._preconditions(member, loops)
             for loop, size in self._sizes(member, loops):
-                if loop is not None and (loop, id(size)) not in compared:
-                    yield arithmetic.holds(builder, self.extents.setdefault(loop, size), "==", size)
-                    compared.add((loop, id(size)) if known(size) is None else None)
+                # An axis with no loop may have an unknown size: a source's, where its target has 1.
+                extent = 1 if loop is None else self.extents.setdefault(loop, size)
+                if (loop, size) not in compared:
+                    compared.add((loop, size))
+                    yield arithmetic.holds(builder, extent, "==", size)
             if member.op in ARG_REDUCTIONS or member.op is ops.reduce:
                 yield from self._has_items(member, loops)
         if limit := support.size_left_to_numpy(list(self.members)):
