@@ -11,11 +11,12 @@ import numpy as np
 
 from autograph.trace import mappings, numpy, outside, state
 from autograph.trace.branches import distribute, if_unbound
+from autograph.trace.characters import Character
 from autograph.trace.context import fail, invoke, refuse, trace
 from autograph.trace.emit import natively
 from autograph.trace.export import is_local_class
 from autograph.trace.guards import Meaning
-from autograph.trace.heap import before_change, birth_of
+from autograph.trace.heap import before_change, birth_of, raise_for_real
 from autograph.trace.host import host_call
 from autograph.trace.kinds import fields_of, is_transparent, is_users_class, slot_names
 from autograph.trace.numeric import apply_rule
@@ -61,7 +62,7 @@ def class_of(value: Any) -> type | None:
         return None
     if not isinstance(value, Symbolic):
         return type(value)
-    return {StagedList: list, StagedRange: range, Super: super}.get(type(value))
+    return {Character: str, StagedList: list, StagedRange: range, Super: super}.get(type(value))
 
 
 def bound(function: Any, instance: Any) -> Any:
@@ -198,11 +199,22 @@ def _of_opaque(holder: Any, name: str) -> Any:
     return state.or_unbound(host_call(getattr, (holder, name, UNBOUND), reach=reach_of(cls)))
 
 
+def _is_function_attribute(holder: Any, name: str) -> bool:
+    """Whether this is data that the user hung on an outside function, as in `step.calls`."""
+    is_function = isinstance(holder, types.FunctionType | Inlined) and not hasattr(
+        holder, "__self__"
+    )
+    builtin = hasattr(type(holder), name) or name == "python_function"
+    return is_function and outside.source_of(holder) is not None and not builtin
+
+
 def look_up(holder: Any, name: str) -> Any:
     """`getattr(holder, name, UNBOUND)`."""
     cls = class_of(holder)
     if is_opaque(holder):
         return _of_opaque(holder, name)
+    if isinstance(holder, BaseException) and not (name == "args" and is_plain(holder.args)):
+        raise_for_real(holder)
     if isinstance(holder, Super):
         owner = holder.instance if isinstance(holder.instance, type) else type(holder.instance)
         instance = UNBOUND if holder.instance is owner else holder.instance
@@ -223,12 +235,10 @@ def look_up(holder: Any, name: str) -> Any:
         isinstance(holder, tuple | enum.Enum) and is_users_class(type(holder))
     ):
         return _of_instance(holder, name)
-    if (
-        isinstance(holder, types.FunctionType)
-        and outside.source_of(holder)
-        and not hasattr(type(holder), name)
-    ):
+    if _is_function_attribute(holder, name):
         return _own(holder, name)
+    if isinstance(holder, Inlined) and name == "python_function":
+        return outside.undecorated(holder)
     return _of_builtin(holder, cls, name)
 
 
@@ -299,15 +309,13 @@ def _put(holder: Any, name: str, value: Any) -> None:
     elif isinstance(holder, types.ModuleType):
         outside.register_fixed(holder, holder.__name__)
         store(holder, name, value)
-    elif (
-        isinstance(holder, types.FunctionType)
-        and outside.source_of(holder)
-        and not hasattr(type(holder), name)
-    ):
+    elif _is_function_attribute(holder, name):
         store(holder, name, value)
     elif is_opaque(holder):
         host_call(function, args)
-    elif isinstance(holder, type | types.FunctionType | Symbolic | BaseException):
+    elif isinstance(holder, BaseException):
+        raise_for_real(holder)
+    elif isinstance(holder, type | types.FunctionType | Inlined | Symbolic):
         refuse(
             f"setting `{name}` on this object cannot be staged.",
             "Keep the value in a variable or a dict.",

@@ -15,6 +15,7 @@ import numpy as np
 from autograph.trace import attributes, exceptions, operations, outside, sequences
 from autograph.trace.attributes import class_of
 from autograph.trace.branches import distribute, if_unbound
+from autograph.trace.characters import Character
 from autograph.trace.concretize import concrete
 from autograph.trace.context import invoke, refuse
 from autograph.trace.emit import natively
@@ -113,6 +114,13 @@ models(np.random.default_rng)(
 )
 for _class in (np.random.Generator, np.random.RandomState, random.Random):
     models(_class)(functools.partial(_new_generator, _class, _class))
+
+
+@models(ord)
+def _ord(character: Any) -> Any:
+    if isinstance(character, Character):
+        return character.code
+    return NotImplemented if is_plain(character) else host_query(ord, character, result=INT)
 
 
 @models(type)

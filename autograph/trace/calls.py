@@ -30,7 +30,7 @@ from autograph.trace.kinds import (
     is_users_function,
     make_instance,
 )
-from autograph.trace.limits import MAX_CALL_DEPTH
+from autograph.trace.limits import MAX_CALL_DEPTH, MAX_CALLS
 from autograph.trace.numeric import apply_rule
 from autograph.trace.registry import call_model
 from autograph.trace.signals import Refusal
@@ -75,11 +75,13 @@ def call(callee: Any, args: Args, kwargs: Kwargs, observer: Callable[[Any], Any]
     if isinstance(callee, Choice | Lost):
         return distribute(lambda option: call(option, args, kwargs, observer), callee)
     if isinstance(callee, BoundMethod):
-        return distribute(lambda holder: methods.call_method(holder, callee.name, args, kwargs), callee.holder)
+        return distribute(
+            lambda holder: methods.call_method(holder, callee.name, args, kwargs), callee.holder
+        )
     if isinstance(callee, Traceable):
         return callee.trace_call(args, kwargs)
     if isinstance(callee, Inlined):
-        return call(callee.python_function, args, kwargs, observer)
+        return call(outside.undecorated(callee), args, kwargs, observer)
     if type(callee) is functools.partial and callee.func is outside.apply:
         return call(
             callee.args[0], (*callee.args[1:], *args), {**callee.keywords, **kwargs}, observer
@@ -100,11 +102,7 @@ def _inline(
         return host_call(
             function, methods.drained(args), kwargs, result=ObjectType(types.GeneratorType)
         )
-    if len(current.calls) > MAX_CALL_DEPTH:
-        refuse(
-            f"calls nest more than {MAX_CALL_DEPTH} deep while tracing `{function.__name__}`.",
-            "If data decides where the recursion ends, write it as a loop, or use autograph.py_function.",
-        )
+    _check_limits(function)
     body = function
     if not is_local_function(function):
         body, args, kwargs = _prepared(function, args, kwargs, observer)
@@ -121,6 +119,21 @@ def _inline(
     finally:
         current.calls.pop()
     return iteration.Generator(result, where) if is_generator else result
+
+
+def _check_limits(function: types.FunctionType) -> None:
+    current = trace()
+    current.call_count += 1
+    remedy = "Write the recursion as a loop, or move it into an autograph.py_function."
+    if len(current.calls) > MAX_CALL_DEPTH:
+        refuse(
+            f"calls nest more than {MAX_CALL_DEPTH} deep while tracing `{function.__name__}`.",
+            remedy,
+        )
+    if current.call_count > MAX_CALLS:
+        refuse(
+            f"tracing makes more than {MAX_CALLS} calls, the last of `{function.__name__}`.", remedy
+        )
 
 
 def _prepared(
@@ -287,8 +300,10 @@ def _exception(cls: type, args: Args, kwargs: Kwargs) -> Any:
     )
     if runs_users_code:
         return _host(cls, args, kwargs)
-    if is_plain(tuple(args)) and not kwargs:
-        return natively(cls, *args)
+    if is_plain(tuple(args)) and not kwargs and site() not in trace().decisions.hosted:
+        error = natively(cls, *args)
+        trace().exception_sites[id(error)] = site()
+        return error
     return host_call(cls, args, kwargs, reach=Reach.RESULT, keeps=False)
 
 

@@ -4,6 +4,7 @@ A value that comes only from constants, sizes and loop counters is evaluated, af
 inputs and unrolling the loops that it depends on. A value that comes from data is refused.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +18,7 @@ from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.template import map_leaves
 from autograph_runtime.graph.types import ListType, TensorType
 
-_TRIPS_WORTH_UNROLLING = 256
+_COPIES_WORTH_MAKING = 256
 
 
 @dataclass
@@ -81,7 +82,8 @@ def _evaluate(item: Staged | Choice, insist: bool) -> Any:
         return item
     if not insist and any(loop.trips is None for loop in origins.loops) and origins.pins:
         return item  # Pinning would cost a trace for every size.
-    if not insist and any((loop.trips or 0) > _TRIPS_WORTH_UNROLLING for loop in origins.loops):
+    trips = {loop.site: loop.trips or 1 for loop in origins.loops}
+    if not insist and trips and state.copies * math.prod(trips.values()) > _COPIES_WORTH_MAKING:
         return item
     pins = origins.pins - state.decisions.pinned
     loops = {loop.site for loop in origins.loops} - state.decisions.unrolled

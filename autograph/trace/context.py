@@ -54,11 +54,16 @@ class Trace:
     guards: Guards = field(default_factory=Guards)
     journal: Journal = field(default_factory=Journal)
     node_count: int = 0
+    call_count: int = 0
+    copies: int = 1
+    """How many times the loops being unrolled repeat the current code."""
     raising_nodes: int = 0
     signal: Signal | None = None
     """Remembered in case a bare `except` in a generator swallows it."""
 
     user_errors: dict[int, tuple[BaseException, Position]] = field(default_factory=dict)
+    exception_sites: dict[int, Site] = field(default_factory=dict)
+    """Where each exception that exists while tracing was made or caught."""
     handling: list[Any] = field(default_factory=list)
     """The exceptions whose handlers are being traced."""
     before_raising: list[Callable[[], None]] = field(default_factory=list)

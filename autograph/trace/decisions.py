@@ -18,6 +18,8 @@ class Decisions:
     """Where lists are made whose length is known only at run time, with the form of their items."""
     hosted: set[Site] = field(default_factory=set)
     """Where objects are made that must really exist at run time."""
+    volatile: set[str] = field(default_factory=set)
+    """Outside containers, by path, that only the run may read."""
     lists_shrink: bool = False
     pin_all: bool = False
     unroll_all: bool = False

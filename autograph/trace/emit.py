@@ -62,12 +62,12 @@ def emit_node(
     except AlwaysRaises as failure:
         error = failure.error
     else:
-        _note_effects(node)
+        note_effects(node)
         return node
     fail(error)
 
 
-def _note_effects(node: Node) -> None:
+def note_effects(node: Node) -> None:
     state, effects = trace(), node.effects
     if effects.writes or effects.keeps:
         may_change(node.inputs[place] for place in effects.writes + effects.keeps)

@@ -9,14 +9,14 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from autograph.operators.stager import Handler
 from autograph.trace import forms
 from autograph.trace.branches import Thunk, branch, distribute, merge, nothing
-from autograph.trace.context import fail, invoke, note, position, refuse, send, trace
+from autograph.trace.context import fail, invoke, note, position, refuse, send, site, trace
 from autograph.trace.emit import emit, natively
 from autograph.trace.forms import Form
 from autograph.trace.host import host_query
@@ -54,12 +54,10 @@ def error_settings(**settings: Any) -> ErrorSettings:
     return ErrorSettings(tuple((key, mode) for key, mode in (everything | given).items() if mode))
 
 
-def throw(error: Any) -> Any:
-    if is_opaque(error):
+def throw(error: Any) -> NoReturn:
+    has_context = any(handled is not error for handled in trace().handling[-1:])
+    if is_opaque(error) or has_context:
         raise_at_run_time(error)
-    handled = trace().handling[-1:]
-    if handled and not is_opaque(handled[0]) and handled[0] is not error:
-        error.__context__ = handled[0]
     fail(error)
 
 
@@ -141,7 +139,7 @@ class _Checkpoints:
 
 def attempt(body: Thunk) -> Any:
     """Run `body`, and return what it raised: None, an exception, or a choice of the two."""
-    state, checkpoints = trace(), _Checkpoints()
+    state, checkpoints, here = trace(), _Checkpoints(), site()
     test = f"{state.guards.bind(errors_raise)}() is {state.history.errors_raise}"
     state.guards.require(test, "`np.errstate` changed")
 
@@ -153,8 +151,9 @@ def attempt(body: Thunk) -> Any:
             where = origin_of(error)
             if where is None:
                 raise
-            if state.raising_nodes > raising_nodes:
+            if state.raising_nodes > raising_nodes or here in state.decisions.hosted:
                 raise_at_run_time(error, where)
+            state.exception_sites[id(error)] = here
             state.user_errors[id(error)] = error, where
             return error
         finally:

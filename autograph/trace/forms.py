@@ -13,6 +13,7 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from autograph.trace.characters import Character
 from autograph.trace.context import restart, trace
 from autograph.trace.decisions import Site
 from autograph.trace.emit import emit, emit_node, lift, may_change, type_in_trace, undefined
@@ -94,6 +95,8 @@ def _taken_apart(value: Any) -> tuple[Any, Sequence[Any]] | None:
         return None, (value.start, value.stop, value.step)
     if isinstance(value, BoundMethod):
         return value.name, (value.holder,)
+    if isinstance(value, Character):
+        return None, (value.code,)
     if isinstance(value, StagedList):
         return (value.element, value.template), [Staged(column) for column in value.columns]
     if isinstance(value, Snapshot) or birth_of(value):
@@ -105,7 +108,7 @@ def _taken_apart(value: Any) -> tuple[Any, Sequence[Any]] | None:
 def _put_together(form: Fields, parts: list[Any]) -> Any:
     if issubclass(form.cls, tuple):
         return tuple.__new__(form.cls, parts)
-    if form.cls in (slice, StagedRange):
+    if form.cls in (slice, StagedRange, Character):
         return form.cls(*parts)
     if form.cls is BoundMethod:
         return BoundMethod(parts[0], form.label)

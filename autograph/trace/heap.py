@@ -104,6 +104,12 @@ def make_at_run_time(birth: Birth) -> NoReturn:
     restart()
 
 
+def raise_for_real(error: BaseException) -> NoReturn:
+    """The program changes an exception, so each run must have its own to change."""
+    where = trace().exception_sites.get(id(error))
+    make_at_run_time(Birth(error, 0, frozenset([where] if where is not None else [])))
+
+
 def variable(name: str, value: Any) -> Location:
     """State of the tracer's own that staged blocks must merge, such as the total of `sum`."""
     journal = trace().journal

@@ -9,7 +9,9 @@ from typing import Any
 from autograph_runtime.graph.nodes import Position
 from autograph_runtime.graph.types import Shape
 
-_STRINGS_BEFORE_GENERAL = 8
+# A short string tends to pick a mode, which is worth a trace of its own.
+_LONGEST_NAME = 16
+_NAMES_BEFORE_GENERAL = 8
 
 
 class History:
@@ -27,7 +29,8 @@ class History:
     def varies(self, path: str, value: Any) -> bool:
         """Record a number or string, and tell whether it should now be an input of the graph."""
         seen = self._values.setdefault(f"{type(value).__name__} {path}", set())
-        limit = _STRINGS_BEFORE_GENERAL if isinstance(value, str) else 1
+        is_name = isinstance(value, str) and len(value) <= _LONGEST_NAME
+        limit = _NAMES_BEFORE_GENERAL if is_name else 1
         if len(seen) <= limit:
             seen.add(repr(value))
         return len(seen) > limit or path in self.signature_paths or path in self.rewritten

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autograph.operators.comprehensions import split
-from autograph.trace import lists, loops, mappings, numpy, sequences, state
+from autograph.trace import characters, lists, loops, mappings, numpy, sequences, state
 from autograph.trace.branches import Thunk, branch, distribute, if_unbound
 from autograph.trace.concretize import concrete
 from autograph.trace.context import fail, invoke, refuse, restart, site, trace
@@ -41,6 +41,7 @@ from autograph_runtime import ops
 from autograph_runtime.ops.host_functions import fail_to_unpack
 from autograph_runtime.ops.inference import stand_in
 
+_SHORT = 8
 _MOST_YIELDS = 1000
 _PARTLY_USED = Lost("a partly used iterator")
 
@@ -126,6 +127,11 @@ def indexed(value: Any) -> Indexed | None:
         return Indexed(lambda: numpy.length(value), value.item, True)
     if state.is_volatile(value):
         return None
+    is_short_text = type(value) is str and len(value) <= _SHORT
+    if not is_short_text and (codes := characters.table_of(value)) is not None:
+        return Indexed(
+            lambda: numpy.length(codes), lambda index: invoke(operator.getitem, value, index), True
+        )
     if isinstance(value, range | StagedRange):
 
         def at(index: Any) -> Any:
@@ -135,12 +141,13 @@ def indexed(value: Any) -> Indexed | None:
     if isinstance(value, sequences.SEQUENCES):
         staged = isinstance(value, StagedList)
         stageable = staged or sequences.table_of(value) is not None
-        return Indexed(
-            lambda: sequences.length(value),
-            functools.partial(sequences.get, value),
-            stageable,
-            staged,
-        )
+
+        def length() -> Any:
+            if state.is_volatile(value):
+                state.volatile_from_the_start(value)  # It has changed under the loop over it.
+            return sequences.length(value)
+
+        return Indexed(length, functools.partial(sequences.get, value), stageable, staged)
     if isinstance(value, dict | set | frozenset | mappings.View):
         return _mapping_items(value)
     if isinstance(value, type) and hasattr(type(value), "__iter__"):
@@ -309,7 +316,7 @@ def collect(iterable: Any, role: str = "") -> Any:
 def is_short(items: Indexed) -> bool:
     """Whether a list built from these is better off unrolled, and so of known length."""
     length = items.length()
-    return is_plain(length) and (not items.stageable or length <= 8)
+    return is_plain(length) and (not items.stageable or length <= _SHORT)
 
 
 def python_iterator(iterable: Any) -> Iterator[Any]:

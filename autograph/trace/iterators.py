@@ -24,11 +24,19 @@ from autograph.trace.iteration import Cursor, Indexed, Stream, for_each
 from autograph.trace.loops import Body
 from autograph.trace.operations import length, negation, operate, special, truth
 from autograph.trace.registry import models
-from autograph.trace.values import UNBOUND, StagedList, StagedRange, is_array, is_opaque, is_plain
+from autograph.trace.values import (
+    UNBOUND,
+    StagedList,
+    StagedRange,
+    is_array,
+    is_opaque,
+    is_plain,
+    is_tensor,
+)
 from autograph_runtime import ops
 from autograph_runtime.graph.types import INT, array_type
 from autograph_runtime.ops import Reach
-from autograph_runtime.ops.host_functions import zip_strictly
+from autograph_runtime.ops.host_functions import sorted_order, zip_strictly
 
 
 @models(range)
@@ -259,6 +267,8 @@ def _ndenumerate(array: Any) -> Any:
 
 def comprehension(kind: str, iterable: Any, expand: Expansion) -> Any:
     if kind == "generator":
+        if is_plain(iterable) or is_tensor(iterable):
+            iteration.iterator(iterable)  # What cannot be iterated fails here, not at first use.
 
         def push(body: Body, until: Thunk | None) -> None:
             emit_item = functools.partial(body)
@@ -418,9 +428,9 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     items = iteration.collect(iterable, "unsorted")
     keys = items if key is None else iteration.collect(_map(key, items), "keys")
     if type(keys) is list and type(items) is list and is_plain((*keys, reverse)):
-        return lists.born([items[place] for place in natively(_order, keys, reverse)])
+        return lists.born([items[place] for place in natively(sorted_order, keys, reverse)])
     size = None if isinstance(keys, StagedList) or is_opaque(keys) else len(keys)
-    order = host_query(_order, keys, reverse, result=array_type(np.int64, [size]))
+    order = host_query(sorted_order, keys, reverse, result=array_type(np.int64, [size]))
     result = lists.born([])
 
     def place(index: Any) -> None:
@@ -430,7 +440,3 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
 
     for_each(order if size is None or size > 8 else tuple(iteration.python_iterator(order)), place)
     return result
-
-
-def _order(keys: list[Any], reverse: Any) -> np.ndarray[Any, Any]:
-    return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), np.int64)

@@ -76,7 +76,11 @@ def counted(start: Any, stop: Any, step: Any, body: Body, until: Thunk | None) -
         if trips <= 1 or retried or site() in decisions.unrolled:
             check_trips(trips)
             why = "it has at most one trip" if trips <= 1 else _why_unrolled()
-            return unrolled(range(*bounds), body, until, why)
+            outer, trace().copies = trace().copies, trace().copies * trips
+            try:
+                return unrolled(range(*bounds), body, until, why)
+            finally:
+                trace().copies = outer
 
     def trip(index: Value) -> Any:
         body(Staged(index))

@@ -7,6 +7,7 @@ import numpy as np
 
 from autograph.trace import lists, mappings, numpy, outside, sequences, state
 from autograph.trace.branches import distribute
+from autograph.trace.characters import Character
 from autograph.trace.emit import emit
 from autograph.trace.forms import Fields
 from autograph.trace.values import (
@@ -76,7 +77,7 @@ def _plain(value: Any) -> Any:
         return _staged_list(value)
     if isinstance(value, StagedRange):
         return emit(ops.arange, value.start, value.stop, value.step)
-    ours = isinstance(value, BoundMethod | LocalIterator | mappings.View)
+    ours = isinstance(value, BoundMethod | Character | LocalIterator | mappings.View)
     if (
         (isinstance(value, Symbolic) and not ours)
         or isinstance(value, np.ufunc)

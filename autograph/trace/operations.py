@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace import iteration, lists, mappings, numpy, outside, sequences, state
+from autograph.trace import characters, iteration, lists, mappings, numpy, outside, sequences, state
 from autograph.trace.attributes import class_of, find_in_class
 from autograph.trace.branches import branch, distribute
 from autograph.trace.concretize import concrete_if_possible
-from autograph.trace.context import fail, invoke, trace
+from autograph.trace.context import fail, invoke, refuse, trace
 from autograph.trace.emit import emit, natively
 from autograph.trace.heap import assign, birth_of, variable
 from autograph.trace.host import TEXT, host_call, host_query, mark_reachable
@@ -30,6 +30,7 @@ from autograph.trace.values import (
     is_tensor,
 )
 from autograph_runtime import ops
+from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import BOOL, INT, OBJECT
 from autograph_runtime.ops import Reach
 from autograph_runtime.ops.inference import stand_in
@@ -89,6 +90,8 @@ def length(value: Any) -> Any:
         return numpy.length(value)
     if isinstance(value, sequences.SEQUENCES):
         return sequences.length(value)
+    if (codes := characters.table_of(value)) is not None:
+        return numpy.length(codes)
     holder = value.holder if isinstance(value, mappings.View) else value
     if isinstance(holder, dict | set) and (keys := mappings.keys(holder)) is not None:
         return len(keys)
@@ -114,9 +117,12 @@ def _operate(name: str, operands: tuple[Any, ...]) -> Any:
             return result
     if all(map(is_plain, operands)) and not any(isinstance(each, np.generic) for each in operands):
         return natively(function, *operands)
+    codes = [characters.code_of(operand) for operand in operands]
+    if name in _REFLECTED and not any(code is None for code in codes):
+        return operate(name, *codes)
     if name in ("mod", "imod") and class_of(operands[0]) is str:
         return host_query(operator.mod, *operands, result=TEXT)
-    if all(class_of(operand) is str for operand in operands):
+    if all(class_of(operand) is str for operand in operands) and len(operands) == 2:
         return host_query(function, *operands, result=BOOL if name in _REFLECTED else TEXT)
     if any(is_opaque(operand) or state.is_volatile(operand) for operand in operands):
         return _at_run_time(function, *operands)
@@ -149,36 +155,40 @@ def _numeric(name: str, operands: tuple[Any, ...]) -> Any:
 
 
 def _identical(first: Any, second: Any) -> Any:
-    if first is second:
-        return True
-    for one, other in ((first, second), (second, first)):
-        if is_number(one) and class_of(one) is bool is class_of(other):
-            return operate("eq", one, other)
-    classes = class_of(first), class_of(second)
-    if None not in classes and classes[0] is not classes[1]:
+    cls, other = class_of(first), class_of(second)
+    if cls is not None and other is not None and cls is not other:
         return False
-    staged = [each for each in (first, second) if isinstance(each, Staged)]
-    if len(staged) == 2 and not is_array(first) and is_tensor(first) and is_tensor(second):
-        return (
-            True
-            if first.value is second.value
-            else operate("eq", first, second)
-            if is_number(first)
-            else False
+    staged = isinstance(first, Staged) or isinstance(second, Staged)
+    if staged and first is second:
+        return True
+    if cls is other and cls in (bool, np.bool_):
+        return truth(operate("eq", first, second))
+    if _has_no_identity(first) and _has_no_identity(second):
+        refuse(
+            "a graph does not keep the identity of numbers and tuples, which `is` asks for.",
+            "Compare them with `==`.",
         )
-    if staged:
-        held = [
-            outside.as_input(each) if outside.source_of(each) else each for each in (first, second)
-        ]
-        known = all(
-            isinstance(each, Staged) or is_plain(each) or outside.source_of(each)
-            for each in (first, second)
-        )
-        return emit(ops.identical, *held) if known else False
     if isinstance(first, StagedList) and isinstance(second, StagedList):
         return emit(ops.identical, first.columns[0], second.columns[0])
+    operands = (
+        [outside.as_input(each) if outside.source_of(each) else each for each in (first, second)]
+        if staged
+        else []
+    )
+    if staged and all(isinstance(each, Staged | Value) or is_plain(each) for each in operands):
+        return emit(ops.identical, *operands)
     trace().guards.distinct.update(id(each) for each in (first, second) if outside.source_of(each))
-    return False
+    return first is second
+
+
+def _has_no_identity(value: Any) -> bool:
+    if isinstance(value, Staged):
+        return is_tensor(value) and not is_array(value)
+    if type(value) is int:
+        return not -5 <= value <= 256  # Python keeps one object for each of these.
+    return isinstance(value, float | complex | np.number) or (
+        isinstance(value, tuple) and len(value) > 0
+    )
 
 
 def _overloaded(name: str, operands: tuple[Any, ...]) -> Any:
@@ -307,6 +317,12 @@ def contains(holder: Any, item: Any) -> Any:
         return natively(operator.contains, holder, item)
     if is_array(holder):
         return truth(invoke(np.any, operate("eq", holder, item)))
+    if (
+        isinstance(item, characters.Character)
+        and is_plain(holder)
+        and not isinstance(holder, bytes)
+    ):
+        holder = tuple(holder)
     small_set = isinstance(holder, set | frozenset) and is_tensor(item) and not is_array(item)
     if isinstance(holder, dict | set | frozenset) and not small_set:
         return mappings.contains(holder, item)
@@ -330,6 +346,9 @@ def _get_item(holder: Any, key: Any) -> Any:
         )
     if method := special(holder, "getitem"):
         return invoke(method, holder, key)
+    at_staged_place = not isinstance(key, slice) and not (is_plain(holder) and is_plain(key))
+    if at_staged_place and (codes := characters.table_of(holder)) is not None:
+        return characters.character_at(codes, sequences.as_index(key))
     if isinstance(holder, sequences.SEQUENCES):
         return sequences.get(holder, key)
     if isinstance(holder, dict):

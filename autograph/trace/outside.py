@@ -26,6 +26,7 @@ from autograph.trace.values import UNBOUND, BoundMethod, Staged, Symbolic, is_pl
 from autograph.wrappers import Inlined, Traceable
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import Kind, ObjectType, TensorType, Type, laid_out, type_of
+from autograph_runtime.saved.function import LoadedFunction
 
 CONTAINERS = (list, dict, set, collections.OrderedDict)
 _FIXED = (type, types.ModuleType, enum.Enum, np.ufunc)
@@ -132,7 +133,13 @@ def _callable(value: Any, source: Source) -> Any:
         return adopt(getattr(value, name), replace(part(source, f".{name}"), path=source.path))
 
     if isinstance(value, Inlined):
-        return attribute("python_function")
+        return register(value, source)
+    if cls is LoadedFunction:
+        from autograph.trace.loaded import Loaded
+
+        attribute("state")
+        guards.require_same(part(source, ".graph"), value.graph)
+        return Loaded(value)
     if isinstance(value, Traceable) and value.parts():
         adopted = copy.copy(value)
         vars(adopted).update({name: attribute(name) for name in value.parts()})
@@ -170,6 +177,14 @@ _ROUTINES = (
 )
 
 
+def undecorated(decorated: Inlined) -> Any:
+    source = source_of(decorated)
+    if source is None:
+        return decorated.python_function
+    inner = replace(part(source, ".python_function"), path=source.path)
+    return adopt(decorated.python_function, inner)
+
+
 def apply(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Lets a `functools.partial` hold a staged callee, which is not callable while tracing."""
     return function(*args, **kwargs)
@@ -196,6 +211,8 @@ def register(value: Any, source: Source) -> Any:
         guards.objects[id(value)] = value, source
         guards.classes.update(type(value).__mro__)
         guards.require_class(source, type(value))
+        if source.path in trace().decisions.volatile:
+            trace().volatile[id(value)] = value
     elif known.variable != source.variable:
         test = f"{source.variable} is {known.variable}"
         guards.require(test, f"`{source.path}` is no longer `{known.path}`")

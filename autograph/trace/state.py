@@ -3,12 +3,12 @@
 import operator
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from autograph.trace import outside
-from autograph.trace.context import position, trace
+from autograph.trace.context import position, restart, trace
 from autograph.trace.emit import emit, type_in_trace
 from autograph.trace.host import host_call, mark_reachable
 from autograph.trace.outside import Place, peek
@@ -27,6 +27,12 @@ def is_volatile(holder: Any) -> bool:
 def make_volatile(holder: Any) -> None:
     trace().volatile[id(holder)] = holder
     trace().guards.distinct.add(id(holder))
+
+
+def volatile_from_the_start(holder: Any) -> NoReturn:
+    state = trace()
+    state.decisions.volatile.add(state.guards.objects[id(holder)][1].path)
+    restart()
 
 
 def at_run_time(

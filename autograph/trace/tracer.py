@@ -97,7 +97,8 @@ class Tracer:
                 last.pinnable or last.tables or last.staged_a_loop
             ):
                 break
-        raise refusals[0]
+        # With sizes pinned, what is left is the true cause. Unrolling only adds its own limits.
+        raise refusals[:2][-1]
 
     def _attempts(
         self, decisions: Decisions, args: Sequence[Any], kwargs: Mapping[str, Any]

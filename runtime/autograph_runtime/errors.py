@@ -31,6 +31,10 @@ class StagingError(AutographError):
     """A function does something that a graph cannot express."""
 
 
+class IntegerTooWide(StagingError):
+    """A Python int has outgrown the 64 bits that native code has for it."""
+
+
 def quote(filename: str, line: int, columns: tuple[int, int] | None = None) -> list[str]:
     """The source line, if there is one, over a marker. Columns count bytes, as Python's do."""
     text = linecache.getline(filename, line).rstrip()

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 from numpy._core import umath
 
+from autograph_runtime import ops
 from autograph_runtime.dumps import Dump
+from autograph_runtime.errors import IntegerTooWide
 from autograph_runtime.graph.graph import Graph
-from autograph_runtime.graph.types import OBJECT, Type, covers, type_of
+from autograph_runtime.graph.types import INT, OBJECT, Type, covers, type_of
 
 logger = logging.getLogger("autograph")
 
@@ -32,6 +34,17 @@ def errors_raise() -> bool:
 
 def accepts(type_: Type, value: Any) -> bool:
     return type_ == OBJECT or covers(type_, type_of(value))
+
+
+def _declining_wide_integers(run: Run) -> Run:
+    def run_or_decline(*inputs: Any) -> Any:
+        try:
+            return run(*inputs)
+        except IntegerTooWide:
+            logger.info("a Python int outgrew 64 bits, so this call runs on the NumPy back end")
+            return None
+
+    return run_or_decline
 
 
 class Executable:
@@ -61,9 +74,10 @@ class Executable:
         optimized = optimize(graph)
         if backend != "native":
             return optimized
+        from autograph_runtime.backends.native import loops
         from autograph_runtime.passes.fuse import fuse
 
-        return fuse(optimized)
+        return fuse(optimized, loops.supports)
 
     @cached_property
     def _raises_inside(self) -> bool:
@@ -118,8 +132,22 @@ class Executable:
     def _variant(self, backend: str, disjoint: bool) -> Run:
         with self._lock:
             if (backend, disjoint) not in self._variants:
-                self._variants[backend, disjoint] = self._compile(backend, disjoint)
+                run = self._compile(backend, disjoint)
+                if backend == "native" and self._may_start_over():
+                    run = _declining_wide_integers(run)
+                self._variants[backend, disjoint] = run
             return self._variants[backend, disjoint]
+
+    def _may_start_over(self) -> bool:
+        """Whether the graph computes with Python ints, and leaves no mark until it ends."""
+        nodes = list(self.graph.walk())
+        has_ints = any(
+            value.type == INT and node.op not in (ops.size, ops.constant)
+            for node in nodes
+            for value in node.outputs
+        )
+        visible = any(node.effects.io and node.op is not ops.raise_ for node in nodes)
+        return has_ints and not visible and not self._written
 
     def _compile(self, backend: str, disjoint: bool) -> Run:
         start, graph = time.perf_counter(), self.graph_of(backend, disjoint)

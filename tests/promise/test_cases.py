@@ -15,7 +15,6 @@ CASES = {
     for name, case in vars(module).items()
     if name.startswith("case_")
 }
-REFUSED = {("case_may_refuse_int_python_bigint", "native")}
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -23,8 +22,4 @@ REFUSED = {("case_may_refuse_int_python_bigint", "native")}
 @pytest.mark.parametrize("name", CASES)
 def test_case(name, backend):
     case, decorate = CASES[name], functools.partial(autograph.function, backend=backend)
-    if (name, backend) in REFUSED:
-        with pytest.raises(autograph.StagingError, match=r"_cases\.py:\d+"):
-            case(decorate)
-    else:
-        assert_same(case(decorate), case(lambda fn: fn))
+    assert_same(case(decorate), case(lambda fn: fn))

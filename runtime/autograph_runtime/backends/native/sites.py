@@ -16,7 +16,7 @@ from autograph_runtime.backends.native.callees import checked_as, kernel_of
 from autograph_runtime.backends.native.support import abi
 from autograph_runtime.backends.native.support.abi import Form, Trait
 from autograph_runtime.backends.native.values import is_wide_integer
-from autograph_runtime.errors import StagingError
+from autograph_runtime.errors import IntegerTooWide, StagingError
 from autograph_runtime.graph.nodes import Kernel, Node, Position
 from autograph_runtime.graph.types import Kind, ListType, ObjectType, TensorType, Type, type_of
 from autograph_runtime.ops.basic import checked
@@ -72,7 +72,7 @@ def _is_scalar_of(dtype: np.dtype[Any], value: object) -> bool:
 
 
 def refuse_wide_integer(position: Position) -> NoReturn:
-    raise StagingError.at(
+    raise IntegerTooWide.at(
         position.filename,
         position.line,
         "a Python int here does not fit in the 64 bits that native code has for it.",
