@@ -29,6 +29,7 @@ from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 
+from autograph_runtime import ops
 from autograph_runtime.backends.native import engine, outlining, records, symbols
 from autograph_runtime.backends.native.registry import Decline
 from autograph_runtime.backends.native.values import (
@@ -48,6 +49,9 @@ from autograph_runtime.graph.types import ListType, TensorType
 
 if TYPE_CHECKING:
     from autograph_runtime.backends.native.emitter import Emitter
+
+_TYPED_BY_PROMISE = ops.Library | type(ops.draw)
+"""No rule works out the types of these ops' results."""
 
 
 class Exit(enum.Enum):
@@ -144,9 +148,19 @@ class Context:
         """
         if output.tensor.order is None and strides is None:
             raise Decline("the result's layout is known only at run time")
+        if shape is not None and isinstance(self.node.op, _TYPED_BY_PROMISE):
+            self._hold_to_promise(output.tensor, shape)
         array = self.emitter.memory.allocate(self, output.tensor, shape, strides, zeroed, output)
         self.bind(output, array)
         return array
+
+    def _hold_to_promise(self, promised: TensorType, shape: Sequence[Index]) -> None:
+        """A file can promise any shape. The kernel refuses one that is false."""
+        if len(shape) != promised.ndim:
+            raise Decline("the result does not have its declared rank")
+        for size, declared in zip(map(i64, shape), promised.shape, strict=True):
+            if declared is not None and known(size) != declared:
+                self.fall_back_unless(self.builder.icmp_signed("==", size, i64(declared)))
 
     def temporary(self, type_: TensorType, shape: Sequence[Index] | None = None) -> Array:
         """An uninitialised array that lasts until the node ends. If small, it is on the stack."""
