@@ -13,6 +13,7 @@ from autograph_runtime.errors import AutographError, ConversionError, StagingErr
 if TYPE_CHECKING:
     from autograph.convert import to_code
     from autograph.onnx_export import export_onnx
+    from autograph.distribution import distribute
     from autograph.operators import do_not_convert, to_graph
     from autograph.saving import save
     from autograph_runtime import load
@@ -25,6 +26,7 @@ __all__ = [
     "Function",
     "StagingError",
     "custom_vjp",
+    "distribute",
     "do_not_convert",
     "export_onnx",
     "function",
@@ -40,6 +42,7 @@ __all__ = [
 
 # These load on first use, to keep `import autograph` quick.
 _LAZY = {
+    "distribute": "autograph.distribution",
     "do_not_convert": "autograph.operators",
     "export_onnx": "autograph.onnx_export",
     "load": "autograph_runtime",

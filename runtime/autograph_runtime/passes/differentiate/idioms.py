@@ -1,0 +1,151 @@
+"""Control flow, calls of NumPy's long tail and broadcasting, for the rules to build with."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from autograph_runtime import ops
+from autograph_runtime.errors import StagingError
+from autograph_runtime.graph.builder import Builder
+from autograph_runtime.graph.nodes import Block
+from autograph_runtime.graph.template import Operand, map_leaves
+from autograph_runtime.graph.types import (
+    BOOL,
+    INT,
+    Shape,
+    TensorType,
+    array_type,
+    laid_out,
+    scalar_type,
+)
+from autograph_runtime.ops import traits
+from autograph_runtime.passes.differentiate.terms import Size, Term, lift
+
+
+def either(test: Term, then: Callable[[], Term], otherwise: Callable[[], Term]) -> Term:
+    builder, blocks = test.builder, []
+    for path in (then, otherwise):
+        with builder.nested() as block:
+            block.results = [path().value]
+        blocks.append(block)
+    return Term(builder, builder.node(ops.cond, [test.to(BOOL).value], blocks).output)
+
+
+def repeat(
+    builder: Builder, bounds: tuple[Size, Size, int], body: Callable[..., Any], *counters: int
+) -> list[Term]:
+    """`for index in range(*bounds): counters = body(index, *counters)`."""
+    with builder.nested(INT, *[INT] * len(counters)) as block:
+        following = body(*(Term(builder, param) for param in block.params)) or ()
+        block.results = [lift(builder, result) for result in (True, *following)]
+    loop = builder.node(ops.for_, [lift(builder, each) for each in (*bounds, *counters)], [block])
+    return [Term(builder, output) for output in loop.outputs]
+
+
+def refuse_if(test: Term, problem: str, remedy: str) -> None:
+    """Make the run stop with a refusal where the test holds."""
+    builder = test.builder
+    error = StagingError.at(builder.position.filename, builder.position.line, problem, remedy)
+    with builder.nested() as block:
+        test.perform(ops.raise_, error)
+    test.builder.node(ops.cond, [test.to(BOOL).value], [block, Block()])
+
+
+def any_layout(dtype: Any, shape: Shape) -> TensorType:
+    """What can be promised of a result of a NumPy function, which may be a read-only view."""
+    if not shape:
+        return scalar_type(dtype)
+    return laid_out(replace(array_type(dtype, shape), writeable=False), None, contiguous=False)
+
+
+def like(term: Term, *others: Term) -> TensorType:
+    """Of the term's shape, and a dtype that holds the others too."""
+    return any_layout(np.result_type(*(each.dtype for each in (term, *others))), term.type.shape)
+
+
+def call(type_: TensorType, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Term:
+    """Call a listed NumPy function that writes nothing, for a result of this type."""
+    (result,) = _call(function, args, kwargs, [type_], unpack=False)
+    return result
+
+
+def call_for_several(
+    types: Sequence[TensorType], function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> list[Term]:
+    """Like `call`, for a function that returns a tuple or a list."""
+    return _call(function, args, kwargs, types, unpack=True)
+
+
+def _call(
+    function: Callable[..., Any], args: Any, kwargs: Any, types: Sequence[TensorType], unpack: bool
+) -> list[Term]:
+    operands: list[Term] = []
+
+    def placed(leaf: Any) -> Any:
+        if not isinstance(leaf, Term):
+            return leaf
+        operands.append(leaf)
+        return Operand(len(operands) - 1)
+
+    args, kwargs = map_leaves(placed, (args, kwargs))
+    builder, op = operands[0].builder, ops.library(function)
+    shared = (place for place, operand in enumerate(operands) if operand.names_memory)
+    node = builder.node(
+        op,
+        [operand.value for operand in operands],
+        args=args,
+        kwargs=kwargs,
+        types=tuple(types),
+        unpack=unpack,
+        views=() if traits.is_fresh(op.name) else tuple(shared),
+        writes=(),
+    )
+    return [Term(builder, output) for output in node.outputs]
+
+
+def unbroadcast(
+    cotangent: Term, operand: Term, others: Sequence[Term] | None = None, core: int = 0
+) -> Term:
+    """Sum over the axes along which `operand` was stretched, to fit `others` if they are given.
+
+    An unknown size may be 1, so where another operand may be longer the run decides. The last
+    `core` axes never stretch.
+    """
+    extra = cotangent.ndim - operand.ndim
+    if extra < 0:
+        cotangent, extra = cotangent.expand(range(-extra)), 0
+    shape, stretched = operand.type.shape, cotangent.type.shape[extra:]
+    ones = [extra + axis for axis, size in enumerate(shape) if size == 1 != stretched[axis]]
+    cotangent = cotangent.sum(ones, keepdims=True).sum(range(extra))
+    for axis in range(-len(shape), -core):
+        rivals = others is None or any(
+            other.ndim >= -axis and other.type.shape[axis] != 1 for other in others
+        )
+        if shape[axis] is None and rivals:
+            cotangent = _summed_if_single(cotangent, axis, operand.size(axis))
+    return cotangent
+
+
+def _summed_if_single(cotangent: Term, axis: int, size: Size) -> Term:
+    assert isinstance(size, Term)
+    return either(
+        size.equals(cotangent.size(axis)),
+        lambda: cotangent,
+        lambda: cotangent.sum([axis], keepdims=True),
+    )
+
+
+def diagonal_mask(matrix: Term, compare: np.ufunc = np.equal) -> Term:
+    """`compare(row, column)` over the last two axes."""
+    rows, columns = (matrix.emit(ops.arange, 0, matrix.size(axis), 1) for axis in (-2, -1))
+    mask: Term = compare(rows[:, None], columns)
+    return mask
+
+
+def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
+    """The axes that a reduction's `axis` argument means."""
+    if axis is None:
+        return tuple(range(ndim))
+    return tuple(each % ndim for each in (axis if isinstance(axis, tuple | list) else [axis]))

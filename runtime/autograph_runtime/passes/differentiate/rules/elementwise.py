@@ -1,0 +1,270 @@
+"""Ufuncs, Python's arithmetic and conversions.
+
+A function is given by its partial derivatives, each a function of the result and the operands.
+Where there is a kink, `maximum` and `minimum` share the cotangent and `abs` gives zero.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from autograph_runtime.passes.differentiate.idioms import unbroadcast
+from autograph_runtime.passes.differentiate.primals import Primal
+from autograph_runtime.passes.differentiate.registry import rule
+from autograph_runtime.passes.differentiate.terms import Term, where
+
+Partial: TypeAlias = Callable[..., Any] | float
+
+PARTIALS: dict[str, tuple[Partial, ...]] = {}
+
+_LN2, _LN10 = math.log(2), math.log(10)
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "mod": "%", "pow": "**"}
+
+
+def times(g: Term, partial: Any, discardable: bool = False) -> Term:
+    """The cotangent that passes through a partial derivative."""
+    if not isinstance(partial, Term):
+        return g if partial == 1 else -g if partial == -1 else g * partial
+    if discardable and not partial.value.is_constant:
+        # A value that the run did not use contributes nothing, even if its derivative is NaN.
+        partial = where(g.equals(0) & ~np.isfinite(partial), 0, partial)
+    return g * partial.conj()
+
+
+def evaluate(partial: Partial, out: Term, *operands: Term) -> Any:
+    return partial(out, *operands) if callable(partial) else partial
+
+
+def _share(operand: Primal, operands: tuple[Primal, ...], cotangent: Callable[[], Term]) -> None:
+    others = [other for other in operands if other.source is not operand.source]
+    operand.receive(lambda: unbroadcast(cotangent(), operand, others))
+
+
+def _example(name: str, count: int, shift: str) -> str:
+    prefix, _, function = name.rpartition(".")
+    if prefix == "py" and function in _OPERATORS:
+        return f"s {_OPERATORS[function]} t"
+    if prefix == "py":
+        return {"neg": "-s", "pos": "+s", "abs": "abs(-s)"}[function]
+    module = {"": "np", "ufunc": "special"}.get(prefix, prefix)
+    first, *rest = ("s", "t") if module == "math" else ("v", "c")
+    return f"{module}.{function}({', '.join([first + shift, *rest][:count])})"
+
+
+def _define(names: str, *partials: Partial, shift: str = "", example: str = "") -> None:
+    """`shift` brings the first operand of the example, between 0 and 1, into the domain."""
+
+    def pull_back(g: Term, out: Primal, *operands: Primal, **_: Any) -> None:
+        discardable = out.scope.sweep.activity.may_be_discarded(out.source)
+
+        def through(partial: Partial) -> Callable[[], Term]:
+            return lambda: times(g, evaluate(partial, out, *operands), discardable)
+
+        for operand, partial in zip(operands, partials, strict=False):
+            if partial == 0:
+                operand.receive_nothing()
+            else:
+                _share(operand, operands, through(partial))
+
+    for name in names.split():
+        PARTIALS[name] = partials
+        rule(name, example or _example(name, len(partials), shift))(pull_back)
+
+
+def _by_base(out: Term, x: Term, y: Term) -> Any:
+    exponent = y.source.constant if isinstance(y, Primal) and not y.ndim else None
+    if exponent is None:
+        return y * x ** where(y.equals(0), 1, y - 1).cast(out.dtype)
+    if exponent == 0:
+        return 0.0
+    return exponent * (x if exponent == 2 else x ** (exponent - 1))
+
+
+def _by_exponent(out: Term, x: Term, y: Term) -> Any:
+    return out * np.log(where(x.equals(0), 1, x).cast(out.dtype))
+
+
+def _direction(out: Term, x: Term) -> Any:
+    return x.conj() / _nonzero(out) if x.is_complex else np.sign(x)
+
+
+def _nonzero(divisor: Term) -> Term:
+    return where(divisor.equals(0), 1, divisor)
+
+
+def _picked(out: Term, x: Term, other: Term) -> Term:
+    """1 where the result is `x`, and a half where it is both."""
+    kind = out.dtype.type
+    return where(x.equals(other), kind(0.5), where(x.equals(out), kind(1), kind(0)))
+
+
+def _wins(compare: np.ufunc) -> tuple[Partial, Partial]:
+    def first(out: Term, x: Term, y: Term) -> Term:
+        kind = out.dtype.type
+        return where(compare(x, y), kind(1), where(x.equals(y), kind(0.5), kind(0)))
+
+    return first, lambda out, x, y: first(out, y, x)
+
+
+def _indicator(out: Term, test: Term) -> Term:
+    return test.cast(out.dtype)
+
+
+def digamma(x: Any) -> Any:
+    """By reflection, ten steps of the recurrence and the asymptotic series."""
+    positive = where(x > 0, x, 1 - x)
+    shifted = positive + 10
+    series = 0.0
+    for coefficient in (-691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
+        series = (series + coefficient) / (shifted * shifted)
+    steps = sum(1 / (positive + step) for step in range(10))
+    reflection = where(x > 0, 0, math.pi / np.tan(math.pi * where(x > 0, 0.5, x)))
+    return np.log(shifted) - 0.5 / shifted - series - steps - reflection
+
+
+def _gaussian(x: Any) -> Any:
+    return np.exp(-x * x) * (2 / math.sqrt(math.pi))
+
+
+_define("add py.add", 1, 1)
+_define("subtract py.sub", 1, -1)
+_define("multiply py.mul", lambda out, x, y: y, lambda out, x, y: x)
+_define("divide py.truediv", lambda out, x, y: 1.0 / y, lambda out, x, y: -out / y)
+_define("negative py.neg", -1)
+_define("positive py.pos", 1)
+_define("power float_power py.pow math.pow", _by_base, _by_exponent)
+_define("square", lambda out, x: 2 * x)
+_define("reciprocal", lambda out, x: -out * out)
+_define("sqrt math.sqrt", lambda out, x: 0.5 / out)
+_define("cbrt math.cbrt", lambda out, x: 1 / (3 * out * out))
+_define("absolute fabs py.abs math.fabs", _direction, shift=" - 0.5")
+_define("copysign math.copysign", lambda out, x, y: np.sign(x) * np.sign(out), 0)
+_define("nextafter math.nextafter", 1, 0)
+_define("heaviside", 0, lambda out, x, y: _indicator(out, x.equals(0)))
+_define(
+    "remainder fmod py.mod math.fmod math.remainder",
+    1,
+    lambda out, x, y: np.rint((out - x) / y),
+    shift=" * 7",
+)
+_define("ldexp", lambda out, x, y: np.ldexp(out.dtype.type(1), y), example="np.ldexp(v, 3)")
+_define("math.ldexp", *PARTIALS["ldexp"], example="math.ldexp(s, 3)")
+
+_define("exp math.exp", lambda out, x: out)
+_define("exp2 math.exp2", lambda out, x: out * _LN2)
+_define("expm1 math.expm1", lambda out, x: np.exp(x))
+_define("log", lambda out, x: 1 / x)
+_define(
+    "math.log",
+    lambda out, x, *base: 1 / (x * np.log(*base)) if base else 1 / x,
+    lambda out, x, base: -out / (base * np.log(base)),
+)
+_define("log2 math.log2", lambda out, x: 1 / (x * _LN2))
+_define("log10 math.log10", lambda out, x: 1 / (x * _LN10))
+_define("log1p math.log1p", lambda out, x: 1 / (1 + x))
+_define("logaddexp", lambda out, x, y: np.exp(x - out), lambda out, x, y: np.exp(y - out))
+_define("logaddexp2", lambda out, x, y: np.exp2(x - out), lambda out, x, y: np.exp2(y - out))
+
+_define("sin math.sin", lambda out, x: np.cos(x))
+_define("cos math.cos", lambda out, x: -np.sin(x))
+_define("tan math.tan", lambda out, x: 1 + out * out)
+_define("arcsin math.asin", lambda out, x: 1 / np.sqrt((1 - x) * (1 + x)))
+_define("arccos math.acos", lambda out, x: -1 / np.sqrt((1 - x) * (1 + x)))
+_define("arctan math.atan", lambda out, x: 1 / (1 + x * x))
+_define(
+    "arctan2 math.atan2",
+    lambda out, y, x: x / (x * x + y * y),
+    lambda out, y, x: -y / (x * x + y * y),
+)
+_define("hypot", lambda out, x, y: x / _nonzero(out), lambda out, x, y: y / _nonzero(out))
+_define("sinh math.sinh", lambda out, x: np.cosh(x))
+_define("cosh math.cosh", lambda out, x: np.sinh(x))
+_define("tanh math.tanh", lambda out, x: 1 - out * out)
+_define("arcsinh math.asinh", lambda out, x: 1 / np.cosh(out))
+_define("arccosh math.acosh", lambda out, x: 1 / np.sinh(out), shift=" + 1")
+_define("arctanh math.atanh", lambda out, x: 1 / ((1 - x) * (1 + x)))
+_define("deg2rad radians math.radians", math.pi / 180)
+_define("rad2deg degrees math.degrees", 180 / math.pi)
+
+_define("maximum", *_wins(np.greater))
+_define("minimum", *_wins(np.less))
+_define("fmax fmin", _picked, lambda out, x, y: _picked(out, y, x))
+_define(
+    "clip",
+    lambda out, x, low, high: _indicator(out, (x >= low) & (x <= high)),
+    lambda out, x, low, high: _indicator(out, (x < low) & (low <= high)),
+    lambda out, x, low, high: _indicator(out, np.maximum(x, low) > high),
+    example="np.clip(c, v / 2, s)",
+)
+
+_define("math.erf ufunc.erf", lambda out, x: _gaussian(x))
+_define("math.erfc ufunc.erfc", lambda out, x: -_gaussian(x))
+_define("ufunc.ndtr", lambda out, x: _gaussian(x * math.sqrt(0.5)) * math.sqrt(0.125))
+_define("ufunc.expit", lambda out, x: out * (1 - out))
+_define("ufunc.log_expit", lambda out, x: -np.expm1(out))
+_define("ufunc.logit", lambda out, x: 1 / (x * (1 - x)))
+_define("ufunc.xlogy", lambda out, x, y: np.log(y), lambda out, x, y: x / where(x.equals(0), 1, y))
+_define("math.lgamma ufunc.gammaln", lambda out, x: digamma(x))
+_define("math.gamma ufunc.gamma", lambda out, x: out * digamma(x), shift=" - 1")
+
+
+@rule("math.hypot", "math.hypot(s, t, 2.0)")
+def _hypot(g: Term, out: Primal, *sides: Primal) -> None:
+    for side in sides:
+        side.receive(lambda side=side: g * side / _nonzero(out))  # type: ignore[misc]
+
+
+@rule("conjugate", "np.conjugate(v + 1j * w) * (1 + 2j)")
+def _conjugate(g: Term, out: Primal, x: Primal, **_: Any) -> None:
+    x.receive(g.conj)
+
+
+@rule("py.complex", "complex(s, t) ** 2")
+def _complex(g: Term, out: Primal, real: Primal, imag: Primal | None = None) -> None:
+    real.receive(lambda: g)
+    if imag is not None:
+        imag.receive(lambda: g * -1j)
+
+
+@rule("real", "np.exp(v + 1j * w).real", "(complex(s, t) ** 2).real")
+@rule("convert", "float(v[0]) * np.float64(s)")
+@rule("astype", "v.astype(complex)", "np.array(s)")
+def _unchanged(g: Term, out: Primal, x: Primal, **_: Any) -> None:
+    x.receive(lambda: g)
+
+
+@rule("imag", "np.exp(v + 1j * w).imag")
+def _imag(g: Term, out: Primal, x: Primal) -> None:
+    x.receive(lambda: g * 1j)
+
+
+@rule("where", "np.where(a > 0.5, v, s)", "np.where(v > 0.5, np.sqrt(v - 0.5), w)")
+def _where(g: Term, out: Primal, test: Primal, x: Primal, y: Primal, **_: Any) -> None:
+    test.receive_nothing()
+    _share(x, (test, x, y), lambda: where(test, g, 0))
+    _share(y, (test, x, y), lambda: where(test, 0, g))
+
+
+@rule("divmod", "np.divmod(v * 7.3, w)[1]")
+def _divmod(g: list[Term | None], out: list[Primal], x: Primal, y: Primal, **_: Any) -> None:
+    remainder = g[1]
+    for operand in (x, y):
+        operand.receive_nothing()
+    if remainder is not None:
+        _share(x, (x, y), lambda: remainder)
+        _share(y, (x, y), lambda: -remainder * out[0])
+
+
+@rule("modf", "np.modf(v * 7)[0]")
+def _modf(g: list[Term | None], out: list[Primal], x: Primal, **_: Any) -> None:
+    fraction = g[0]
+    x.receive_nothing()
+    if fraction is not None:
+        x.receive(lambda: fraction)
+
+
+@rule("frexp", "np.frexp(v * 7)[0]")
+def _frexp(g: list[Term], out: list[Primal], x: Primal, **_: Any) -> None:
+    x.receive(lambda: np.ldexp(g[0], -out[1]))

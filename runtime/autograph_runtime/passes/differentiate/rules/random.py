@@ -1,0 +1,34 @@
+"""Draws that are a shift and a scaling of a standard one, which the derivative holds fixed."""
+
+from typing import Any
+
+from autograph_runtime.graph.template import fill
+from autograph_runtime.passes.differentiate.idioms import unbroadcast
+from autograph_runtime.passes.differentiate.primals import Primal
+from autograph_runtime.passes.differentiate.registry import NoDerivative, rule
+from autograph_runtime.passes.differentiate.terms import Term
+
+_PARAMETERS = {
+    **dict.fromkeys(("normal", "laplace", "logistic", "gumbel"), ("loc", "scale")),
+    "exponential": ("scale",),
+    "uniform": ("low", "high"),
+}
+_DEFAULTS = {"loc": 0.0, "scale": 1.0, "low": 0.0, "high": 1.0}
+
+
+@rule("draw")
+def _draw(
+    g: Term, out: Primal, *operands: Primal, method: str, args: Any, kwargs: Any, **_: Any
+) -> None:
+    if method not in _PARAMETERS:
+        raise NoDerivative(f"for `{method}`")
+    named = dict(zip(_PARAMETERS[method], fill(args, operands), strict=False))
+    given = _DEFAULTS | named | fill(kwargs, operands)
+    if method == "uniform":
+        share = (out - given["low"]) / (given["high"] - given["low"])
+        partials = {"low": 1 - share, "high": share}
+    else:
+        partials = {"loc": 1.0, "scale": (out - given["loc"]) / given["scale"]}
+    for name, partial in partials.items():
+        if isinstance(parameter := given[name], Primal):
+            parameter.receive(lambda p=parameter, d=partial: unbroadcast(g * d, p))

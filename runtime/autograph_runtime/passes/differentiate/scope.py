@@ -1,0 +1,223 @@
+"""The reverse of one block: the forward values that it can use, and the cotangents that it has.
+
+The cotangent of a value that never changes is an ordinary value, so it fuses like any other. It gets
+a *buffer* only for what is added item by item or from inside a loop. The cotangent of a mutable value
+lives in its buffer alone. Either way, the buffer of a view is the same view of its base's buffer.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from autograph_runtime import ops
+from autograph_runtime.graph.builder import Builder
+from autograph_runtime.graph.nodes import Block, Node, Value
+from autograph_runtime.passes.differentiate.activity import Activity
+from autograph_runtime.passes.differentiate.forward import Forward, zeros_like
+from autograph_runtime.passes.differentiate.region import Region
+from autograph_runtime.passes.differentiate.storage import (
+    LIST_READS,
+    Family,
+    Storage,
+    is_array,
+    is_exact_view,
+    is_list,
+)
+from autograph_runtime.passes.differentiate.terms import Size, Term, appending_to, lift
+
+_CHEAP = frozenset(
+    """
+    add subtract multiply negative less less_equal greater greater_equal equal not_equal convert
+    load size py.add py.sub py.mul py.neg py.floordiv py.mod py.lt py.le py.gt py.ge py.eq py.ne
+    """.split()  # noqa: SIM905
+)
+"""Ops that cost less to run again than to keep on a tape."""
+
+_DEEPEST_RECOMPUTATION = 6
+
+
+@dataclass
+class Sweep:
+    """What all the scopes of one reverse sweep share."""
+
+    region: Region
+    storage: Storage
+    activity: Activity
+    forward: Forward
+    rewound: set[Family]
+    """The families whose writes the reverse sweep undoes, so that it finds their items as they were."""
+    copied_in_loops: set[Family] = field(default_factory=set)
+    """The other families whose overwritten items it needs, once for each trip of a loop."""
+
+
+class Scope:
+    def __init__(self, sweep: Sweep, source: Block, outer: "Scope | None" = None) -> None:
+        self.sweep, self.source, self._outer = sweep, source, outer
+        self.builder: Builder = sweep.forward.builder
+        self.block = Block()
+        self.known: dict[Value, Value] = {}
+        """What stands here for each value of the source block."""
+        self.pending: dict[Value, Term] = {}
+        """The sum of the cotangents that each value has received here, and that no buffer has."""
+        self._buffers: dict[Value, Term] = {}
+
+    @contextmanager
+    def building(self) -> Iterator[None]:
+        with appending_to(self.builder, self.block):
+            yield
+
+    def _scope_of(self, value: Value) -> "Scope":
+        scope, home = self, self.sweep.forward.home.get(value)
+        while scope._outer is not None and scope.source is not home:
+            scope = scope._outer
+        return scope
+
+    def fetch(self, value: Value) -> Term:
+        """A value of the forward sweep. An array is the same memory, which may have changed."""
+        scope = self._scope_of(value)
+        if scope._outer is not None and value not in scope.known:
+            with scope.building():
+                scope.known[value] = scope._recover(value)
+        return Term(self.builder, scope.known.get(value, value))
+
+    def _recover(self, value: Value) -> Value:
+        node = value.node
+        if node is not None and (self._is_view(node) or self._is_free(value)):
+            inputs = [self.fetch(operand).value for operand in node.inputs]
+            return self.builder.value(node.op, *inputs, **node.attrs)
+        tape = self.sweep.forward.record(value)
+        return self.builder.value(ops.list_pop, tape, lift(self.builder, -1))
+
+    @staticmethod
+    def _is_view(node: Node) -> bool:
+        return is_exact_view(node) or node.op is ops.broadcast_to
+
+    def _is_free(self, value: Value, depth: int = _DEEPEST_RECOMPUTATION) -> bool:
+        """Whether the value can be had without another tape."""
+        scope, node, storage = self._scope_of(value), value.node, self.sweep.storage
+        if scope._outer is None or value in scope.known or value.is_constant:
+            return True
+        if node is None or node not in self.sweep.region.time or not depth:
+            return False
+        if not self._is_view(node):
+            if node.op.name not in _CHEAP or storage.is_mutable(value):
+                return False
+            changed = any(storage.is_overwritten(operand, node) for operand in node.inputs)
+            if changed and node.effects.reads_items:
+                return False
+        return all(self._is_free(operand, depth - 1) for operand in node.inputs)
+
+    def contents(self, value: Value, step: Node) -> Term:
+        """An input or output of a step, with the items that it had at that step."""
+        sweep = self.sweep
+        if not is_array(value) or not sweep.storage.is_overwritten(value, step):
+            return self.fetch(value)
+        family = sweep.storage.family(value)
+        if family in sweep.rewound:
+            return self.fetch(value)
+        if sweep.region.loops_around(step):
+            sweep.copied_in_loops.add(family)
+        with sweep.forward.after(step) if value in step.outputs else sweep.forward.before(step):
+            copy = self.builder.value(ops.astype, value, dtype=value.tensor.dtype, order="K")
+        return self.fetch(copy)
+
+    def size(self, value: Value, axis: int) -> Size:
+        """The size of a forward value, found without keeping the value for it."""
+        known = value.tensor.shape[axis]
+        if known is not None:
+            return known
+        if self._is_free(value):
+            return self.fetch(value).size(axis)
+        with self.sweep.forward.once_defined(value):
+            size = self.builder.value(ops.size, value, axis=axis % value.tensor.ndim)
+        return self.fetch(size)
+
+    def outline(self, value: Value) -> Term:
+        """A term that tells the type and sizes of a forward value, but not its items."""
+        return Outline(self, value)
+
+    def has_forward_shadow(self, value: Value) -> bool:
+        storage = self.sweep.storage
+        if is_list(value) or self._comes_from_list(value):
+            return True
+        return storage.is_mutable(value) and storage.family(value).travels
+
+    def _comes_from_list(self, value: Value) -> bool:
+        made_here = value.node is not None and value.node in self.sweep.region.time
+        return made_here and is_array(value) and value.node.op in LIST_READS  # type: ignore[union-attr]
+
+    def _base_view(self, value: Value) -> Node | None:
+        node = value.node
+        return node if node in self.sweep.region.time and is_exact_view(node) else None
+
+    def buffer(self, value: Value) -> Term:
+        """The array or list to which the cotangents of a value may be added in place."""
+        scope = self._scope_of(value)
+        if value not in scope._buffers:
+            with scope.building():
+                scope._buffers[value] = scope._new_buffer(value)
+        return scope._buffers[value]
+
+    def _new_buffer(self, value: Value) -> Term:
+        if view := self._base_view(value):
+            base, *operands = view.inputs
+            buffer = self.buffer(base)
+            return buffer.emit(view.op, buffer, *map(self.fetch, operands), **view.attrs)
+        if self.has_forward_shadow(value):
+            return self.fetch(self.sweep.forward.shadow(value))
+        return zeros_like(self.outline(value))
+
+    def receive(self, value: Value, cotangent: Term) -> None:
+        """Add to the cotangent of a value. It has the value's shape, but may have another dtype."""
+        if not self.sweep.activity.is_active(value):
+            return
+        outline = self.outline(value)
+        cotangent = cotangent.cast(outline.dtype)
+        pairs = zip(outline.type.shape, cotangent.type.shape, strict=True)
+        if any(size is not None and size != given for size, given in pairs):
+            cotangent = cotangent.broadcast_to(outline.shape)
+        if self.sweep.storage.is_mutable(value) or self._comes_from_list(value):
+            self.buffer(value).add_at(..., cotangent)
+        elif value in self.pending:
+            self.pending[value] = self.pending[value] + cotangent
+        else:
+            self.pending[value] = cotangent
+
+    def take(self, value: Value) -> Term | None:
+        """What is left to pass back of a value's cotangent, once all its users are reversed."""
+        total = self.pending.pop(value, None)
+        if not is_array(value) or self._base_view(value) or self._comes_from_list(value):
+            return total
+        if not self.sweep.activity.is_active(value):
+            return None
+        if value not in self._buffers and not self.has_forward_shadow(value):
+            return total
+        buffer = self.buffer(value)
+        buffer = buffer if buffer.ndim else buffer[()]
+        return buffer if total is None else total + buffer
+
+    def take_or_zero(self, value: Value) -> Term:
+        total = self.take(value)
+        if total is not None:
+            return total
+        zero = zeros_like(self.outline(value))
+        return zero.cast(zero.dtype)
+
+    def leftover_scalars(self) -> dict[Value, Term]:
+        """End a nested scope. Outer arrays get their cotangents in place; scalars cannot."""
+        for value in list(filter(is_array, self.pending)):
+            self.buffer(value).add_at(..., self.pending.pop(value))
+        return self.pending
+
+
+class Outline(Term):
+    def __init__(self, scope: Scope, value: Value) -> None:
+        super().__init__(scope.builder, value)
+        self.scope = scope
+
+    @property
+    def value(self) -> Value:
+        return self.scope.fetch(self._value).value
+
+    def size(self, axis: int) -> Size:
+        return self.scope.size(self._value, axis)
