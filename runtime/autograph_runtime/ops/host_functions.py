@@ -5,6 +5,8 @@ They are in the runtime so that a saved graph can name them.
 
 from typing import Any
 
+import numpy as np
+
 
 def joined(*parts: str) -> str:
     """An f-string."""
@@ -40,3 +42,7 @@ def fail_to_unpack(length: int, targets: int) -> None:
 
 def zip_strictly(*ranges: range) -> None:
     list(zip(*ranges, strict=True))
+
+
+def sorted_order(keys: list[Any], reverse: Any) -> np.ndarray[Any, Any]:
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), np.int64)
