@@ -120,7 +120,9 @@ class Function(Inlined):
     def _tracer(self) -> "Tracer":
         from autograph.trace.tracer import Tracer
 
-        return Tracer(self.python_function)
+        tracer = Tracer(self.python_function)
+        tracer.history.on_device = self._backend == "xla"
+        return tracer
 
     def _refusal(
         self, problem: str, remedy: str, kind: type[AutographError] = StagingError

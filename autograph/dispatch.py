@@ -97,6 +97,6 @@ def reason_for_miss(traced: "Traced", args: Sequence[Any], kwargs: Mapping[str, 
     if isinstance(inputs, str):
         return inputs
     for entry, value in zip(traced.guards.inputs, inputs, strict=True):
-        if not accepts(entry.value.type, value):
+        if not accepts(entry.value.type, value, traced.on_device):
             return f"`{entry.source.path}` is {type_of(value)}, not {entry.value.type}"
     return None

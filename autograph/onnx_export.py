@@ -1,6 +1,7 @@
 """`export_onnx`: a trace as an ONNX model."""
 
 import importlib.util
+import operator
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ from autograph_runtime import ops
 from autograph_runtime.errors import AutographError
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.graph import Graph
-from autograph_runtime.graph.nodes import Block
+from autograph_runtime.graph.nodes import Block, Value
 from autograph_runtime.graph.template import Construct, Operand, Rows, Select
 from autograph_runtime.graph.types import TensorType, type_of
 from autograph_runtime.saved.description import Description
@@ -53,6 +54,9 @@ def _with_flat_results(
     body = Block(old.params, [node for node in old.nodes if writes[node] is None])
     names = []
     for name, leaf in _named_leaves(description.result, "output"):
+        if isinstance(leaf, Select) and (usual := _only_option_with_items(leaf, old)) is not None:
+            _fail_unless_equal(Builder(body, definition), old.results[leaf.tag.index], usual)
+            leaf = leaf.options[usual]
         if isinstance(leaf, Operand):
             body.results.append(old.results[leaf.index])
         elif isinstance(type_of(leaf), TensorType):
@@ -65,6 +69,24 @@ def _with_flat_results(
     rebound = dict(write for write in writes.values() if write is not None)
     body.results += rebound.values()
     return replace(description.graph, body=body), names, list(rebound)
+
+
+def _only_option_with_items(choice: Select, body: Block) -> int | None:
+    """`np.array(rows)` has one axis when there are no rows, but an ONNX output has one rank."""
+    if not all(isinstance(option, Operand) for option in choice.options):
+        return None
+    types = [body.results[option.index].type for option in choice.options]
+    tags = [tag for tag, type_ in enumerate(types) if getattr(type_, "shape", None) != (0,)]
+    return tags[0] if len(tags) == 1 else None
+
+
+def _fail_unless_equal(builder: Builder, tag: Value, expected: int) -> None:
+    differs = builder.value(
+        ops.NUMBER_OPS[operator.ne], tag, builder.value(ops.constant, value=expected)
+    )
+    with builder.nested() as failing:
+        builder.node(ops.raise_, [builder.value(ops.constant, value=None)])
+    builder.node(ops.cond, [differs], [failing, Block()])
 
 
 def _named_leaves(template: Any, name: str) -> Iterator[tuple[str, Any]]:

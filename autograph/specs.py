@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autograph_runtime.executable import device_array_type
 from autograph_runtime.graph.types import Shape, TensorType, array_type, scalar_type
 
 
@@ -38,7 +39,8 @@ def fits(spec: ArraySpec, value: Any) -> bool:
     """Whether the value is of this spec. A Python number is, if the dtype holds its kind."""
     if type(value) in (bool, int, float, complex):
         return not spec.shape and np.result_type(spec.dtype, value) == spec.dtype
-    if type(value) is not np.ndarray and not isinstance(value, np.generic):
+    is_numpy = type(value) is np.ndarray or isinstance(value, np.generic)
+    if not is_numpy and not device_array_type(value):
         return False
     sizes = zip(spec.shape, value.shape, strict=False)
     return (value.dtype, value.ndim) == (spec.dtype, len(spec.shape)) and all(

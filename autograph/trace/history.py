@@ -23,6 +23,8 @@ class History:
         """Numbers that the function itself changes, such as a count of its calls."""
         self.needed_at: dict[Hashable, Position] = {}
         """For a pinned path or the site of an unrolled loop, where Python needs its value."""
+        self.on_device = False
+        """The function runs on XLA, so a device array counts as an array."""
         self.errors_raise = False
         """The current call is under an `np.errstate` in which any arithmetic may raise."""
 

@@ -24,6 +24,7 @@ from autograph.trace.journal import Location
 from autograph.trace.kinds import is_local_function, is_transparent, is_users_function
 from autograph.trace.values import UNBOUND, BoundMethod, Staged, Symbolic, is_plain
 from autograph.wrappers import Inlined, Traceable
+from autograph_runtime.executable import device_array_type
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import Kind, ObjectType, TensorType, Type, laid_out, type_of
 from autograph_runtime.saved.function import LoadedFunction
@@ -54,7 +55,8 @@ def adopt(value: Any, source: Source) -> Any:
         return value
     if cls in (int, float, complex, str):
         return _number_or_text(value, source)
-    if isinstance(type_ := type_of(value), TensorType):
+    held = device_array_type(value) if state.history.on_device else None
+    if isinstance(type_ := held or type_of(value), TensorType):
         return _tensor(value, type_, source)
     if isinstance(value, tuple) and len(value) <= _LONGEST_TUPLE and _is_bare_tuple(value):
         guards.require_class(source, cls)

@@ -49,6 +49,7 @@ class Traced:
     """The code of each of the user's functions that was traced."""
     entered: list[types.CodeType]
     """The converted functions and bodies that ran."""
+    on_device: bool
 
 
 def definition_of(function: Any) -> Position:
@@ -160,7 +161,8 @@ class Tracer:
         _note_pins(state)
         sources = [source.__code__ for source, _ in state.observed.values()]
         shown = state.notes, sources, list(state.entered.values())
-        return Traced(graph, state.guards, len(args), tuple(kwargs), template, *shown)
+        call = len(args), tuple(kwargs)
+        return Traced(graph, state.guards, *call, template, *shown, self.history.on_device)
 
 
 def _note_pins(state: Trace) -> None:

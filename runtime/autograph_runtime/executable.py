@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ from autograph_runtime import ops
 from autograph_runtime.dumps import Dump
 from autograph_runtime.errors import IntegerTooWide
 from autograph_runtime.graph.graph import Graph
-from autograph_runtime.graph.types import INT, OBJECT, Type, covers, type_of
+from autograph_runtime.graph.types import INT, OBJECT, TensorType, Type, array_type, covers, type_of
 
 logger = logging.getLogger("autograph")
 
@@ -32,8 +33,16 @@ def errors_raise() -> bool:
     return not set(np.geterr().values()) <= {"ignore", "warn"}
 
 
-def accepts(type_: Type, value: Any) -> bool:
-    return type_ == OBJECT or covers(type_, type_of(value))
+def device_array_type(value: Any) -> TensorType | None:
+    """For an array of JAX's, the type that the XLA back end takes it for."""
+    jax = sys.modules.get("jax")
+    is_plain = jax and isinstance(value, jax.Array) and isinstance(value.dtype, np.dtype)
+    return array_type(value.dtype, value.shape) if is_plain else None
+
+
+def accepts(type_: Type, value: Any, on_device: bool = False) -> bool:
+    held = device_array_type(value) if on_device else None
+    return type_ == OBJECT or covers(type_, held or type_of(value))
 
 
 def _declining_wide_integers(run: Run) -> Run:
@@ -90,14 +99,16 @@ class Executable:
         return written_inputs(self.graph)
 
     def takes(self, inputs: Sequence[Any]) -> bool:
-        params = self.graph.body.params
-        return all(accepts(param.type, value) for param, value in zip(params, inputs, strict=True))
+        pairs, on_device = zip(self.graph.body.params, inputs, strict=True), self.backend == "xla"
+        return all(accepts(param.type, value, on_device) for param, value in pairs)
 
     def __call__(self, *inputs: Any) -> Any:
         if not self.takes(inputs):
             return NotImplemented
         backend, disjoint = self.variant_for(inputs)
         run = self._variant(backend, disjoint)
+        if self.backend == "xla" and backend != "xla":
+            inputs = tuple(np.asarray(x) if device_array_type(x) else x for x in inputs)
         if backend == "native" and disjoint == self.graph.disjoint_inputs:
             self.run, self.quiet_settings = run, error_settings()
         outputs = run(*inputs)

@@ -15,6 +15,7 @@ from autograph_runtime import ops
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Position, Value
 from autograph_runtime.graph.rewriting import Rewriter
+from autograph_runtime.ops.host_functions import fail_to_unpack
 from autograph_runtime.passes.dead_code import remove_dead_code
 
 Complain: TypeAlias = Callable[[Position, str, str], None]
@@ -35,7 +36,11 @@ def without_python(graph: Graph, engine: str, complain: Complain) -> Graph:
 
 
 def _raise_in(block: Block) -> Node | None:
-    return next((node for node in block.nodes if node.op is ops.raise_), None)
+    return next(filter(_always_raises, block.nodes), None)
+
+
+def _always_raises(node: Node) -> bool:
+    return node.op is ops.raise_ or node.attrs.get("function") is fail_to_unpack
 
 
 class _Preparer(Rewriter):

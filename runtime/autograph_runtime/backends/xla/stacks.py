@@ -1,0 +1,125 @@
+"""Lists, as a length and a buffer with room to spare. All items must have one shape."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autograph_runtime.backends.portable import integers
+from autograph_runtime.backends.portable.lowering import Array, Fails, Unsupported, is_known
+from autograph_runtime.backends.xla.lowering import RULES, Stack, Status, XlaLowering
+from autograph_runtime.graph.nodes import Node
+
+
+def with_capacity(items: Array, capacity: int) -> Array:
+    missing = capacity - len(items)
+    return jnp.pad(items, [(0, missing)] + [(0, 0)] * (items.ndim - 1)) if missing > 0 else items
+
+
+def _row(items: Array, place: Any) -> Array:
+    return lax.dynamic_index_in_dim(items, place, keepdims=False, allow_negative_indices=False)
+
+
+def _put(lowering: XlaLowering, items: Array, place: Any, item: Array) -> Array:
+    if item.shape != items.shape[1:]:
+        raise Unsupported("cannot list arrays of different shapes", "Pad them to one shape.")
+    item = lowering.if_active(item, _row(items, place))
+    return lax.dynamic_update_index_in_dim(items, item, place, 0, allow_negative_indices=False)
+
+
+def _moved(lowering: XlaLowering, length: Any, change: int) -> Any:
+    old = lowering.integer(length)
+    if lowering.active is not None:
+        return integers.bounded(old + lowering.active.astype(np.int64) * change, 0)
+    return old + change if is_known(old) else integers.sum_of(old + change, length, change)
+
+
+def _appended(lowering: XlaLowering, stack: Stack, item: Array | None) -> Stack:
+    items, place = stack.items, lowering.integer(stack.length)
+    if items is None and item is not None:
+        items = jnp.zeros((1, *item.shape), item.dtype)
+    if items is not None:
+        if stack.pinned:
+            lowering.stop_unless(place < len(items), Status.LIST_FULL)
+        elif stack.most >= len(items):
+            items = with_capacity(items, 2 * int(stack.most))
+        if item is not None:
+            items = _put(lowering, items, place, item)
+    return Stack(items, _moved(lowering, stack.length, 1), stack.most + 1, stack.pinned)
+
+
+def _item(lowering: XlaLowering, item: Any) -> Array | None:
+    return None if item is None else lowering.array(item)
+
+
+def _place(lowering: XlaLowering, stack: Stack, index: Any) -> Any:
+    length = lowering.integer(stack.length)
+    if is_known(index) and is_known(length):
+        lowering.require(-length <= index < length)
+    return lowering.index(index, length)
+
+
+@RULES.add("list_new")
+def _new(lowering: XlaLowering, node: Node, *given: Any) -> Stack:
+    stack = Stack(None, 0, 0)
+    with lowering.under(None):
+        for item in given:
+            stack = _appended(lowering, stack, _item(lowering, item))
+    return stack
+
+
+@RULES.add("updating.list_append")
+def _append(lowering: XlaLowering, node: Node, stack: Stack, item: Any) -> Stack:
+    return _appended(lowering, stack, _item(lowering, item))
+
+
+@RULES.add("list_length")
+def _length(lowering: XlaLowering, node: Node, stack: Stack) -> Any:
+    return stack.length
+
+
+@RULES.add("list_get")
+def _get(lowering: XlaLowering, node: Node, stack: Stack, index: Any) -> Array | None:
+    place = _place(lowering, stack, index)
+    if stack.items is not None:
+        return _row(stack.items, place)
+    element = node.outputs[0].tensor
+    return jnp.zeros(element.shape, element.dtype) if element.is_static else None
+
+
+@RULES.add("updating.list_pop")
+def _pop(lowering: XlaLowering, node: Node, stack: Stack, index: Any) -> list[Any]:
+    item, items = _get(lowering, node, stack, index), stack.items
+    if items is not None and not (is_known(index) and index == -1):
+        rows = jnp.arange(len(items))
+        behind = lowering.if_active(rows >= _place(lowering, stack, index), False)
+        items = items.at[rows + behind].get(mode="clip")
+    return [item, replace(stack, items=items, length=_moved(lowering, stack.length, -1))]
+
+
+@RULES.add("updating.list_set")
+def _set(lowering: XlaLowering, node: Node, stack: Stack, index: Any, item: Any) -> Stack:
+    place = _place(lowering, stack, index)
+    if item is None:
+        return stack
+    items, item = stack.items, lowering.array(item)
+    if items is None:
+        items = jnp.zeros((max(int(stack.most), 1), *item.shape), item.dtype)
+    return replace(stack, items=_put(lowering, items, place, item))
+
+
+@RULES.add("list_stack")
+def _stack(lowering: XlaLowering, node: Node, stack: Stack) -> Any:
+    """If the length is not known, the array can only be returned."""
+    element, dtype = node.output.tensor, node.attrs["dtype"]
+    items = stack.items
+    if items is None:
+        if element.ndim > 1:
+            raise Fails
+        items = jnp.zeros(1, dtype)
+    if not np.can_cast(items.dtype, dtype, "safe") and dtype.kind not in "bfc":
+        raise Unsupported(f"cannot check that these items fit {dtype}", "Use .astype on the array.")
+    items = lowering.array(items, dtype)
+    return items[: stack.length] if is_known(stack.length) else replace(stack, items=items)
