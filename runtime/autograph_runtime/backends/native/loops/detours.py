@@ -14,7 +14,8 @@ from llvmlite import ir
 from autograph_runtime.backends.native import pool
 from autograph_runtime.backends.native.loops import arithmetic, hints, overlap, terms
 from autograph_runtime.backends.native.loops.chunks import Chunks
-from autograph_runtime.backends.native.loops.nest import Frame, Nest
+from autograph_runtime.backends.native.loops.frame import Frame
+from autograph_runtime.backends.native.loops.nest import Nest
 from autograph_runtime.backends.native.loops.schedule import Schedule
 from autograph_runtime.backends.native.loops.space import Space, Stream, packed_strides
 from autograph_runtime.backends.native.symbols import I1, I64, POINTER, VOID, declare_function

@@ -16,7 +16,8 @@ from autograph_runtime.backends.native.values import Index, i64, known
 Hints = Sequence[Sequence[Any]]
 
 ROLLED: Hints = [["llvm.loop.unroll.disable"]]
-_SCALAR = ["llvm.loop.vectorize.width", I32(1)]
+_ONE_LANE = ["llvm.loop.vectorize.width", I32(1)]
+SCALAR: Hints = [*ROLLED, _ONE_LANE]
 _HUGE_COST = 300
 _LONGEST_SHUFFLE = 8
 """Up to this stride, LLVM loads whole vectors and picks the items out of them."""
@@ -26,7 +27,7 @@ _WRITTEN_OUT = 8
 
 def for_outer(gap: int | None) -> Hints:
     """Once the loops inside it are written out, LLVM may vectorise an outer loop."""
-    return ROLLED if gap is not None and gap <= _LONGEST_SHUFFLE else [*ROLLED, _SCALAR]
+    return ROLLED if gap is not None and gap <= _LONGEST_SHUFFLE else SCALAR
 
 
 def for_innermost(sweep: Sweep, cost: int, length: int | None, gap: int | None) -> Hints:
@@ -39,7 +40,7 @@ def for_innermost(sweep: Sweep, cost: int, length: int | None, gap: int | None) 
         return []
     if (gap is None or gap > _LONGEST_SHUFFLE) and cost < COSTLY and not costly:
         # Gathering takes longer than the little arithmetic that it would speed up.
-        return [_SCALAR, ["llvm.loop.unroll.count", I32(4)]]
+        return [_ONE_LANE, ["llvm.loop.unroll.count", I32(4)]]
     hints = list(ROLLED)
     sizes = [term.dtype.itemsize for term in [*sweep.terms, *sweep.restored] if term.loops]
     widest = max(sizes, default=8)

@@ -6,9 +6,10 @@ from typing import NamedTuple, TypeVar
 from llvmlite import ir
 
 from autograph_runtime.backends.native import pool
-from autograph_runtime.backends.native.loops import arithmetic, chunks, nest
+from autograph_runtime.backends.native.loops import arithmetic, chunks
 from autograph_runtime.backends.native.loops.detours import Detour
-from autograph_runtime.backends.native.loops.nest import Frame, Nest, Scope
+from autograph_runtime.backends.native.loops.frame import TILE_ROWS, Frame, Scope, Written
+from autograph_runtime.backends.native.loops.nest import Nest
 from autograph_runtime.backends.native.loops.schedule import Schedule
 from autograph_runtime.backends.native.loops.space import Space, Stream, packed_strides
 from autograph_runtime.backends.native.loops.terms import Given, Program, Reduction, Term
@@ -43,7 +44,7 @@ class Launch:
         self.schedule = schedule = Schedule(program, space.rolled)
         given: Scope = {term: term.item for term in schedule.terms if isinstance(term, Given)}
         frame = Frame(space.extents, dict(space.streams.items()), given)
-        least_step = nest.TILE_ROWS if nest.is_tiled(schedule, frame) else 1
+        least_step = TILE_ROWS if frame.is_tiled(schedule) else 1
         self._chunks = chunks.cut(
             self.builder, schedule, space.extents, bool(overlapping), least_step
         )
@@ -133,7 +134,7 @@ class Launch:
                 totals.reset(builder, destinations[place].data)
         for place, detour in shared.detours.items():
             destinations[place] = detour.stream(builder, chunk, worker)
-        streams.update((nest.Written(place), stream) for place, stream in destinations.items())
+        streams.update((Written(place), stream) for place, stream in destinations.items())
         for term in self._saved:
             strides, length = self._row_layout(shared.frame.extents, term)
             if term in shared.rows:

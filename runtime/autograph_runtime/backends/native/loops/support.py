@@ -65,17 +65,15 @@ def _casts_quietly(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
 
 
 def cost(node: Node) -> int:
-    if node.op.name == "power" and node.inputs[1].is_constant and not node.inputs[1].tensor.ndim:
-        return 1 if node.inputs[1].constant == 2 else COSTLY
-    if (
-        node.op.name in _DIVISIONS
-        and node.inputs[1].is_constant
-        and iterated(node).dtype.kind != "f"
-    ):
+    name, kind = node.op.name, node.inputs[0].tensor.dtype.kind
+    by_constant = node.inputs[-1].is_constant and not node.inputs[-1].tensor.ndim
+    if name == "power" and by_constant and node.inputs[-1].constant == 2:
+        return 1
+    if name in _DIVISIONS and by_constant and iterated(node).dtype.kind != "f":
         return 4
-    if node.inputs[0].tensor.dtype.kind == "c":
-        return COSTLY if node.op.name in ("absolute", "divide") else 3
-    return _COSTS.get(node.op.name, 1)
+    if kind == "c":
+        return COSTLY if name in ("absolute", "divide") else 3
+    return _COSTS.get(name, 1)
 
 
 def size_left_to_numpy(members: Sequence[Node]) -> int | None:

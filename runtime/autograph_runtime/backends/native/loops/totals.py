@@ -1,15 +1,65 @@
-"""Outputs in which reductions add up, because the loops come back to each item many times."""
+"""Where reductions add up: in registers, or else in their outputs."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from llvmlite import ir
 
+from autograph_runtime.backends.native import scalars
 from autograph_runtime.backends.native.loops import hints
 from autograph_runtime.backends.native.loops.combiners import Combiner
-from autograph_runtime.backends.native.values import Index, advance, load_item, product, store_item
+from autograph_runtime.backends.native.symbols import stack_slot
+from autograph_runtime.backends.native.values import (
+    Complex,
+    Index,
+    Scalar,
+    advance,
+    known,
+    load_item,
+    product,
+    register_type,
+    store_item,
+)
+
+_FEW_ITEMS = 16
+
+
+class Total:
+    """A running reduction, in stack slots that LLVM turns into registers."""
+
+    def __init__(self, builder: ir.IRBuilder, combiner: Combiner) -> None:
+        self._builder, self._dtype, self._wide = builder, combiner.dtype, combiner.widened
+        self._type = register_type(self._wide.dtype)
+        self._slots = [stack_slot(builder, self._type) for _ in _parts(combiner.identity())]
+        self._set(self._wide.identity())
+
+    @property
+    def result(self) -> Scalar:
+        return scalars.cast(self._builder, self._get(), self._wide.dtype, self._dtype)
+
+    def add(self, item: Scalar) -> None:
+        item = scalars.cast(self._builder, item, self._dtype, self._wide.dtype)
+        self._set(self._wide.accumulate(self._builder, self._get(), item))
+
+    def merge(self, other: "Total") -> None:
+        self._set(self._wide.combine(self._builder, self._get(), other._get()))
+
+    def _get(self) -> Scalar:
+        parts = [self._builder.load(slot, typ=self._type) for slot in self._slots]
+        return Complex(*parts) if len(parts) == 2 else parts[0]
+
+    def _set(self, item: Scalar) -> None:
+        for slot, part in zip(self._slots, _parts(item), strict=True):
+            self._builder.store(part, slot)
+
+
+def _parts(item: Scalar) -> Sequence[ir.Value]:
+    return item if isinstance(item, Complex) else [item]
 
 
 class Totals(NamedTuple):
+    """An output to each of whose items the loops come back many times."""
+
     combiner: Combiner
     size: ir.Value
     data: ir.Value
@@ -29,6 +79,15 @@ class Totals(NamedTuple):
     def gather(self, builder: ir.IRBuilder, chunk_count: ir.Value) -> None:
         """Add the chunks' copies to the output, in order."""
         dtype = self.combiner.dtype
+        if 0 < (known(self.size) or 0) <= _FEW_ITEMS:
+            # These may have hundreds of chunks, too many to add up in float32.
+            with hints.counted(builder, 0, self.size) as index:
+                total = Total(builder, self.combiner)
+                with hints.counted(builder, 0, chunk_count, hints.SCALAR) as chunk:
+                    address = self._item(builder, self.partial(builder, chunk), index)
+                    total.add(load_item(builder, address, dtype))
+                store_item(builder, total.result, self._item(builder, self.data, index), dtype)
+            return
         with hints.counted(builder, 0, chunk_count) as chunk:
             partial = self.partial(builder, chunk)
             with hints.counted(builder, 0, self.size, independent=True) as index:
