@@ -88,6 +88,13 @@ def listed():
                 yield spelling, line.startswith("host: ")
 
 
+def ufunc_spelling(name):
+    ufunc = getattr(np, name)
+    takes_floats = any(loop.startswith("d") for loop in ufunc.types)
+    operands = {"ldexp": "vi", "isnat": "W"}.get(name) or ("vw" if takes_floats else "ij")
+    return f"np.{name}({', '.join(operands[: ufunc.nin])})"
+
+
 def as_function(spelling, parameters=None):
     """A function, in a file of its own, that returns the value of the last statement."""
     statements = ast.parse(spelling).body

@@ -116,6 +116,15 @@ for _class in (np.random.Generator, np.random.RandomState, random.Random):
     models(_class)(functools.partial(_new_generator, _class, _class))
 
 
+@models(np.fromfunction)
+def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **options: Any) -> Any:
+    if not isinstance(shape, tuple) or "like" in options:
+        return NotImplemented
+    grids = invoke(np.indices, shape, dtype)
+    coordinates = [invoke(operator.getitem, grids, axis) for axis in range(len(shape))]
+    return invoke(function, *coordinates, **options)
+
+
 @models(ord)
 def _ord(character: Any) -> Any:
     if isinstance(character, Character):

@@ -200,11 +200,9 @@ def _unmodelled(callee: Any, args: Args, kwargs: Kwargs, observer: Callable[[Any
         return natively(callee, *args, **kwargs)
     if numpy.handles(callee):
         rule = functools.partial(numpy.call, callee)
-        return apply_rule(
-            rule,
-            (tuple(methods.drained(args)) if _drains(callee) else tuple(args), dict(kwargs)),
-            by_python,
-        )
+        if _drains(callee) and len(args) < 3 and "count" not in kwargs:
+            args = tuple(methods.drained(args))
+        return apply_rule(rule, (tuple(args), dict(kwargs)), by_python)
     if isinstance(callee, _METHOD_DESCRIPTORS) and args and callee.__objclass__ is not object:
         return methods.call_method(args[0], callee.__name__, args[1:], kwargs)
     if isinstance(callee, type):

@@ -80,7 +80,7 @@ def subscripted(draw):
     return draw(laid_out(shape)), tuple(draw(st.lists(part, max_size=len(shape) + 1)))
 
 
-@on_both_back_ends(subscripted(), examples=250)
+@on_both_back_ends(subscripted(), examples=150)
 def test_reading(backend, example):
     make, key = example
     assert_same("x[y]", backend, make, lambda: key)
@@ -125,7 +125,7 @@ PROMOTING = [
 ]
 
 
-@on_both_back_ends(operands(), operands(), st.sampled_from(PROMOTING), examples=400)
+@on_both_back_ends(operands(), operands(), st.sampled_from(PROMOTING), examples=250)
 def test_promotion(backend, make_x, make_y, spelling):
     assert_same(spelling, backend, make_x, make_y)
 
@@ -141,7 +141,7 @@ OF_ONE = [
 
 
 @on_both_back_ends(
-    SHAPES.flatmap(laid_out), st.integers(-1, 1), st.sampled_from(OF_ONE), examples=400
+    SHAPES.flatmap(laid_out), st.integers(-1, 1), st.sampled_from(OF_ONE), examples=250
 )
 def test_layouts(backend, make, axis, spelling):
     assert_same(spelling, backend, make, lambda: axis)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from autograph_runtime.ops.long_tail import library_functions
-from spellings import check, listed
+from spellings import check, listed, ufunc_spelling
 
 SPELLINGS = list(listed())
 UFUNCS = sorted(
@@ -20,13 +20,14 @@ def test_spelling_matches(spelling, may_be_opaque):
     assert may_be_opaque or not is_opaque
 
 
+@pytest.mark.parametrize("spelling", [spelling for spelling, _ in SPELLINGS[::40]])
+def test_sample_matches_in_native_code(spelling):
+    check(spelling, "native")
+
+
 @pytest.mark.parametrize("name", UFUNCS)
 def test_every_ufunc_matches(name):
-    loops = getattr(np, name).types
-    takes_floats = any(loop.startswith("d") for loop in loops)
-    operands = {"ldexp": "v, i", "isnat": "W"}.get(name) or ("v, w" if takes_floats else "i, j")
-    arguments = operands.split(", ")[: getattr(np, name).nin]
-    assert not check(f"np.{name}({', '.join(arguments)})")
+    assert not check(ufunc_spelling(name))
 
 
 def test_sweep_covers_every_listed_function():

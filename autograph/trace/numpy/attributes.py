@@ -1,5 +1,6 @@
 """The attributes of arrays and scalars, and the objects that are there only to be subscripted."""
 
+import contextlib
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from autograph.trace.numpy import indexing
 from autograph.trace.numpy.arrays import as_array, copied, in_line, is_numeric, tensor_of
 from autograph.trace.numpy.elementwise import imag, real
 from autograph.trace.numpy.generic import generic
+from autograph.trace.numpy.joining import column_stack, row_of
 from autograph.trace.numpy.registry import Decline, decline_unless
 from autograph.trace.numpy.shapes import matrix_transpose, transpose
 from autograph.trace.numpy.sizes import is_integer, product, python_op, shape_of, times
@@ -152,6 +154,11 @@ def get_item(holder: Any, key: Any) -> Any:
         return copied(items) if is_array(items) else items
     if holder is np.s_ or holder is np.index_exp:
         return key if holder is np.s_ or isinstance(key, tuple) else (key,)
+    with contextlib.suppress(Decline):
+        if holder is np.r_ or holder is np.c_:
+            items = key if isinstance(key, tuple) else (key,)
+            decline_unless(holder is np.r_ or all(is_array(x) and x.tensor.ndim < 3 for x in items))
+            return row_of(items) if holder is np.r_ else column_stack(items)
     return generic(index_grid, next(name for name in _GRIDS if holder is getattr(np, name)), key)
 
 

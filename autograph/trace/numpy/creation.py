@@ -253,6 +253,13 @@ def _array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K"
     return array if isinstance(order, str) and order in ("K", "C") else _copy(array, None, order)
 
 
+@rule(np.fromiter)
+def _fromiter(iter: Any, dtype: Any) -> Any:
+    items = as_array(iter) if is_array(iter) else array_of(iter, as_dtype(dtype))
+    decline_unless(items.tensor.ndim == 1 and items.tensor.dtype == as_dtype(dtype))
+    return copied(items) if items is iter else items
+
+
 @rule(np.ascontiguousarray)
 def _ascontiguousarray(a: Any, dtype: Any = None) -> Any:
     decline_unless(is_sequence(a) or tensor_of(a).ndim)

@@ -16,7 +16,6 @@ from autograph.trace.concretize import concrete_if_possible
 from autograph.trace.emit import emit_node, natively
 from autograph.trace.numpy.arrays import NUMERIC, copied
 from autograph.trace.numpy.registry import Decline, decline_unless
-from autograph.trace.numpy.sizes import shape_of
 from autograph.trace.numpy.stand_ins import templates, trial
 from autograph.trace.values import Staged, is_array, is_tensor
 from autograph_runtime import ops
@@ -34,23 +33,14 @@ def generic(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if name is None:
         return NotImplemented
     try:
-        return _Call(function, name, *_with_known_options(name, (args, kwargs))).stage()
+        return _Call(function, name, *map_leaves(_known_if_flag, (args, kwargs))).stage()
     except Decline:
         return NotImplemented
 
 
-def _with_known_options(name: str, arguments: Any) -> Any:
-    """Make constants of what may decide the result's rank or dtype, as `keepdims` does."""
-    by_size = traits.has(name, traits.TYPED_BY_SIZES)
-
-    def known(leaf: Any) -> Any:
-        if by_size and is_array(leaf):
-            concrete_if_possible(shape_of(leaf))
-        elif is_tensor(leaf) and (leaf.type == BOOL or (by_size and leaf.tensor.dtype.kind == "i")):
-            return concrete_if_possible(leaf)
-        return leaf
-
-    return map_leaves(known, arguments)
+def _known_if_flag(leaf: Any) -> Any:
+    """A flag may decide the result's rank, as `keepdims` does, or how many results there are."""
+    return concrete_if_possible(leaf) if is_tensor(leaf) and leaf.type == BOOL else leaf
 
 
 class _Call:

@@ -15,6 +15,7 @@ from autograph.trace.numpy.arrays import (
     counting,
     element_of,
     in_line,
+    is_numeric,
     is_staged_list,
     reshaped,
     tensor_of,
@@ -44,6 +45,7 @@ from autograph.trace.numpy.sizes import (
 from autograph.trace.values import Staged, is_array, is_number
 from autograph_runtime import ops
 from autograph_runtime.graph.template import leaves
+from autograph_runtime.ops.inference import stand_in
 
 
 def _arrays(items: Any) -> list[Staged]:
@@ -94,9 +96,16 @@ def _hstack(tup: Any) -> Any:
 
 
 @rule(np.column_stack)
-def _column_stack(tup: Any) -> Any:
+def column_stack(tup: Any) -> Any:
     parts = [with_axes(part) for part in _arrays(tup)]
     return _concatenate([expand_dims(p, 1) if p.tensor.ndim == 1 else p for p in parts], 1)
+
+
+def row_of(items: Sequence[Any]) -> Any:
+    """`np.r_[*items]`, of vectors and single numbers."""
+    decline_unless(items and all(is_numeric(item) and tensor_of(item).ndim < 2 for item in items))
+    dtype = np.result_type(*(stand_in(tensor_of(item)) for item in items))
+    return _concatenate([atleast_1d(cast(item, dtype)) for item in items])
 
 
 @rule(np.append)

@@ -157,6 +157,8 @@ def make_scalar(cls: type, /, *args: Any) -> Any:
         return array_of(value, dtype)
     decline_unless(is_numeric(value))
     if is_array(value) and value.tensor.ndim:
+        # Older releases turn an array of one item into a np.float64.
+        decline_unless(cls is not np.float64 or value.tensor.size not in (None, 1))
         return cast(value, dtype)
     return emit(ops.convert, value, type=scalar_type(dtype))
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from autograph.trace.concretize import concrete_if_possible
 from autograph.trace.emit import emit
 from autograph.trace.numpy.arrays import (
     as_array,
@@ -20,7 +21,7 @@ from autograph.trace.numpy.arrays import (
 from autograph.trace.numpy.indexing import along, pick
 from autograph.trace.numpy.reductions import reduce
 from autograph.trace.numpy.registry import Decline, decline_unless, rule
-from autograph.trace.numpy.sizes import as_axes, as_flag, shape_of, smaller
+from autograph.trace.numpy.sizes import as_axes, as_flag, is_constant, shape_of, size_of, smaller
 from autograph.trace.values import Staged, is_array
 from autograph_runtime import ops
 
@@ -72,7 +73,8 @@ def _outer(a: Any, b: Any) -> Any:
 @rule(np.cross)
 def _cross(a: Any, b: Any) -> Any:
     left, right = with_axes(a), with_axes(b)
-    decline_unless(left.tensor.shape[-1] == right.tensor.shape[-1] == 3)
+    lengths = concrete_if_possible([size_of(left, -1), size_of(right, -1)])
+    decline_unless(all(is_constant(length, 3) for length in lengths))
 
     def term(first: int, second: int) -> Any:
         return ufunc(np.multiply, _component(left, first), _component(right, second))

@@ -2,15 +2,24 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from autograph.trace.concretize import concrete_if_possible
 from autograph.trace.emit import natively
 from autograph.trace.numpy.arrays import as_array, is_known, tensor_of
-from autograph.trace.numpy.registry import RULES, decline_unless, rule
-from autograph.trace.numpy.sizes import as_axis, product, shape_of, size_of
-from autograph.trace.values import Staged, Symbolic, is_tensor
+from autograph.trace.numpy.registry import RULES, Decline, decline_unless, rule
+from autograph.trace.numpy.sizes import (
+    as_axis,
+    as_flag,
+    as_size,
+    never_negative,
+    product,
+    shape_of,
+    size_of,
+)
+from autograph.trace.values import Staged, Symbolic, is_array, is_tensor
 from autograph_runtime.graph.template import map_leaves
 from autograph_runtime.ops.inference import stand_in
 
@@ -60,3 +69,30 @@ def _size(a: Any, axis: Any = None) -> Any:
     if axis is None:
         return product(shape_of(array))
     return size_of(array, as_axis(axis, array.tensor.ndim))
+
+
+# One size or number decides the type of each result below. These rules make it a constant, if
+# that can be, and leave the rest to the generic rule.
+
+
+def _pin(value: Any) -> NoReturn:
+    concrete_if_possible(value)
+    raise Decline
+
+
+@rule(np.cov, np.corrcoef)
+def _pin_variables(m: Any, /, y: Any = None, rowvar: Any = True, *args: Any, **kwargs: Any) -> Any:
+    decline_unless(is_array(m) and m.tensor.ndim == 2 and y is None)
+    _pin(size_of(m, 0 if as_flag(rowvar) else 1))
+
+
+@rule(np.histogramdd)
+def _pin_dimensions(sample: Any, *args: Any, **kwargs: Any) -> Any:
+    decline_unless(is_array(sample) and sample.tensor.ndim == 2)
+    _pin(size_of(sample, 1))
+
+
+@rule(np.linalg.matrix_power)
+def _pin_exponent(a: Any, n: Any) -> Any:
+    decline_unless(is_array(a) and a.tensor.dtype.kind in "biu" and not never_negative(as_size(n)))
+    _pin(n)

@@ -256,3 +256,16 @@ def _vsplit(ary: Any, indices_or_sections: Any) -> Any:
     array = with_axes(ary)
     decline_unless(array.tensor.ndim > 1)
     return _split(array, indices_or_sections)
+
+
+@rule(np.dsplit)
+def _dsplit(ary: Any, indices_or_sections: Any) -> Any:
+    return _split(ary, indices_or_sections, 2)
+
+
+@rule(np.unstack)
+def _unstack(x: Any, /, *, axis: Any = 0) -> Any:
+    decline_unless(is_array(x))
+    axis = as_axis(axis, with_axes(x).tensor.ndim)
+    count = concrete(size_of(x, axis), "the number of pieces")
+    return tuple(along(x, axis, place) for place in range(count))

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from autograph_runtime.errors import StagingError
 from autograph_runtime.graph.nodes import Effects, Kernel, Node, Op
 from autograph_runtime.graph.template import filler, leaves
 from autograph_runtime.graph.types import Type
@@ -166,6 +167,13 @@ class Library(Op):
             if types and not unpack:
                 return checked(result, types[0], what, node)
             items = leaves(result) if unpack else []
+            if len(items) != len(types):
+                raise StagingError.at(
+                    node.position.filename,
+                    node.position.line,
+                    f"{what} has {len(items)} parts on this run, but the graph needs {len(types)}.",
+                    "Call it through autograph.py_function.",
+                )
             outputs = [checked(item, t, what, node) for item, t in zip(items, types, strict=True)]
             return outputs[0] if len(outputs) == 1 else outputs
 

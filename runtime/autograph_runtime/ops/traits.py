@@ -55,17 +55,19 @@ _SIZED_BY_LATER = _names(
     "broadcast_to pad repeat reshape resize sliding_window_view tile transpose"
 )
 
-TYPED_BY_SIZES = _names("""
-    array_split corrcoef cov cross dsplit histogramdd hsplit matrix_power split squeeze unstack
-    vsplit
-""")
-"""Sizes and integers decide the result's rank or dtype, or how many results there are."""
-
 KEEPS_SHAPE = _names("""
     accumulate argpartition argsort cholesky cumprod cumsum digitize fftshift ifftshift interp inv
     isin nan_to_num partition roll round sinc sort
 """)
 """A result with the rank of the first argument also has its shape."""
+
+HEAVY = _names("""
+    argpartition argsort bincount digitize fft fft2 fftn hfft histogram histogram2d histogramdd ifft
+    ifft2 ifftn ihfft interp intersect1d irfft irfft2 irfftn isin lexsort median nanmedian
+    nanpercentile nanquantile partition percentile quantile rfft rfft2 rfftn searchsorted setdiff1d
+    setxor1d sort sort_complex union1d unique unique_all unique_counts unique_inverse unique_values
+""")
+"""On large operands, these spend most of their time on one core and without the GIL."""
 
 
 def has(name: str, trait: frozenset[str]) -> bool:
