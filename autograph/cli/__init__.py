@@ -6,7 +6,9 @@ import click
 
 from autograph.cli.convert import convert
 from autograph.cli.debugging import explain, profile, report, verify
+from autograph.cli.export import export
 from autograph.cli.graph import graph
+from autograph.cli.run import run
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -19,5 +21,5 @@ def main(verbose: int) -> None:
         logging.getLogger("autograph").setLevel(logging.INFO if verbose == 1 else logging.DEBUG)
 
 
-for command in (convert, graph, explain, profile, verify, report):
+for command in (convert, graph, explain, profile, verify, report, export, run):
     main.add_command(command)

@@ -38,7 +38,7 @@ def load_function(target: Target) -> Function:
             f"{target.path} has no function {target.name!r}. {others}"
         ) from None
     if not callable(found):
-        raise click.ClickException(f"{target.name} is a {type(found).__name__}, not a function.")
+        raise click.ClickException(f"{target.name} is not a function.")
     return found if isinstance(found, Function) else Function(found)
 
 

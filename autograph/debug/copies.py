@@ -33,8 +33,9 @@ class Copier:
         ]
 
     def made(self) -> set[int]:
-        """The identities of the copies."""
-        return set(map(id, self._memo.values()))
+        """The identities of the copies, and of the dictionaries that hold their attributes."""
+        copies = list(self._memo.values())
+        return {id(each) for made in copies for each in (made, getattr(made, "__dict__", made))}
 
     def _copy_arrays(self, arrays: list[Any]) -> None:
         groups: list[list[Any]] = []

@@ -1,29 +1,39 @@
 """Draws a graph with Graphviz. A node with blocks is a frame around them.
 
-Values flow downwards. A block's parameters enter at its top, and its results leave at the bottom.
+Lines follow each other downwards, in the order in which they run. A value that a nested block uses
+enters its frame once, by a dashed edge, since an edge to each use would tangle the drawing.
 """
 
 import itertools
 import textwrap
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
-from autograph.debug.plan import is_control, name_of
+from autograph.debug.plan import is_control, members, name_of
 from autograph_runtime import ops
 from autograph_runtime.errors import AutographError
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Position, Value
 from autograph_runtime.graph.printer import Names
-from autograph_runtime.marks import printable, short_place
+from autograph_runtime.marks import printable
 
 MAX_DRAWN_NODES = 1500
 """Graphviz takes minutes to lay out many more."""
 
-_FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "11"}
+_FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "9"}
 _FRAMES = {"cond": "#fdf3dc", "try": "#fbe6e4", "for": "#e4effb", "while": "#e4effb"}
 _FUSED_FRAME = "#e5f5e6"
 _PORT = {"shape": "box", "style": "rounded,filled", "fillcolor": "#e9ebef", "color": "#aab1bc"}
-_LABEL_WIDTH = 36
+_BOX = {
+    **{"shape": "box", "style": "filled", "fillcolor": "white", "color": "#59636e"},
+    **{"margin": "0.06,0.03", "height": "0.2"},
+}
+_FRAME = {"style": "rounded,filled", "color": "#aab1bc", "labeljust": "l", "margin": "6"}
+_CAPTURED = {"style": "dashed", "color": "#b6bdc6"}
+_ORDER = {"style": "invis", "weight": "4"}
+_LABEL_WIDTH = 30
 
 Classes = Callable[[Position], str]
 """Gives the SVG classes for what is drawn for a position."""
@@ -31,6 +41,10 @@ Classes = Callable[[Position], str]
 
 class DrawingError(AutographError):
     """A graph cannot be drawn here."""
+
+
+class TooLarge(DrawingError):
+    pass
 
 
 def to_dot(graph: Graph) -> str:
@@ -42,9 +56,9 @@ def to_svg(graph: Graph, classes: Classes = lambda position: "") -> str:
     """An `<svg>` element."""
     count = sum(node.op is not ops.constant for node in graph.walk())
     if count > MAX_DRAWN_NODES:
-        raise DrawingError(
+        raise TooLarge(
             f"The graph has {count} nodes, and at most {MAX_DRAWN_NODES} are drawn. "
-            "Print it as text instead."
+            "Read it as text instead."
         )
     graphviz = _graphviz()
     try:
@@ -83,26 +97,43 @@ def _label(*texts: str) -> Any:
     return _graphviz().nohtml("\\n".join(escaped))
 
 
+@dataclass
+class _Level:
+    """A block that is being drawn."""
+
+    frame: Any
+    entry: str | None
+    """The box of the node that owns the block."""
+    latest: list[str]
+    """The boxes of the line that was drawn last, which the next line goes below."""
+    above: list[str] = field(default_factory=list)
+    line: int | None = None
+    boxes: dict[Value, str] = field(default_factory=dict)
+    """The box that each value comes out of."""
+
+    def move_to(self, line: int | None) -> None:
+        """None begins a row that nothing shares."""
+        if self.latest and (line is None or line != self.line):
+            self.above, self.latest = self.latest, []
+        self.line = line
+
+
 class _Drawing:
     def __init__(self, graph: Graph, classes: Classes) -> None:
         self._classes, self._names = classes, Names()
         self._identifiers = (f"n{number}" for number in itertools.count())
-        self._boxes: dict[Value, str] = {}
-        """The box that each value comes out of."""
+        self._edges: dict[tuple[str, str], dict[str, str]] = {}
         self.digraph = _graphviz().Digraph(
-            "traced",
-            graph_attr={**_FONT, "ranksep": "0.22", "nodesep": "0.18", "bgcolor": "transparent"},
-            node_attr={
-                **_FONT,
-                **{"shape": "box", "style": "filled", "fillcolor": "white", "color": "#59636e"},
-                **{"margin": "0.08,0.04", "height": "0.25"},
-            },
-            edge_attr={"color": "#8c959f", "arrowsize": "0.55"},
+            graph_attr={**_FONT, "ranksep": "0.16", "nodesep": "0.14", "bgcolor": "white"},
+            node_attr={**_FONT, **_BOX},
+            edge_attr={"color": "#8c959f", "arrowsize": "0.5"},
         )
+        self._levels = [_Level(self.digraph, None, [])]
         for param in graph.body.params:
             self._box(self.digraph, [self._names.definitions([param])], [], [param], _PORT)
-        self._nodes(self.digraph, graph.body)
-        self._exit(self.digraph, "return", graph.body.results, _PORT)
+        self._block(graph.body, "return", _PORT)
+        for ends, style in self._edges.items():
+            self.digraph.edge(*ends, **style)
 
     def _box(
         self,
@@ -112,72 +143,90 @@ class _Drawing:
         outputs: Sequence[Value],
         style: dict[str, str],
     ) -> str:
-        box = next(self._identifiers)
-        frame.node(box, _label(*texts), style)
-        for source in dict.fromkeys(self._boxes[v] for v in inputs if v in self._boxes):
-            self.digraph.edge(source, box)
-        self._boxes.update(dict.fromkeys(outputs, box))
+        box, level = next(self._identifiers), self._levels[-1]
+        frame.node(box, _label(*texts), **style)
+        for value in inputs:
+            self._connect(value, box)
+        sources = {level.boxes.get(value) for value in inputs}
+        if sources.isdisjoint(level.latest):
+            for earlier in level.above:
+                self._edges.setdefault((earlier, box), _ORDER)
+        level.latest = [other for other in level.latest if other not in sources] + [box]
+        level.boxes.update(dict.fromkeys(outputs, box))
         return box
 
-    def _exit(self, frame: Any, word: str, results: Sequence[Value], style: dict[str, str]) -> str:
-        return self._box(frame, [f"{word} {self._names.uses(results)}"], results, [], style)
+    def _connect(self, value: Value, box: str) -> None:
+        style: dict[str, str] = {}
+        for level in reversed(self._levels):
+            if value in level.boxes:
+                if level.boxes[value] != box and self._edges.get((level.boxes[value], box)) != {}:
+                    self._edges[level.boxes[value], box] = style
+                return
+            box, style = level.entry or box, _CAPTURED
 
-    def _nodes(self, frame: Any, block: Block) -> None:
+    def _block(self, block: Block, ending: str, port: dict[str, str]) -> str:
+        """Gives the box where its results leave."""
+        level = self._levels[-1]
+        level.move_to(None)
         for node in block.nodes:
             if is_control(node):
-                self._control(frame, node)
+                self._control(node)
             elif node.blocks:
-                self._fused(frame, node)
+                self._fused(node)
             elif node.op is not ops.constant:
-                call = f"{name_of(node)}({self._names.uses(node.inputs)})"
-                texts = [call, self._names.definitions(node.outputs)]
-                self._box(frame, texts, node.inputs, node.outputs, self._marked(node))
+                self._plain(level.frame, node)
+        level.move_to(None)
+        text = f"{ending} {self._names.uses(block.results)}"
+        return self._box(level.frame, [text], block.results, [], port)
+
+    def _plain(self, frame: Any, node: Node) -> None:
+        self._levels[-1].move_to(node.position.line)
+        call = f"{name_of(node)}({self._names.uses(node.inputs)})"
+        texts = [call, self._names.definitions(node.outputs)]
+        self._box(frame, texts, node.inputs, node.outputs, self._marked(node))
 
     def _marked(self, node: Node) -> dict[str, str]:
-        place = short_place(node.position.filename, node.position.line)
-        return {"class": self._classes(node.position), "tooltip": place.replace("\\", "/")}
+        return {"class": self._classes(node.position), "tooltip": f"line {node.position.line}"}
 
     def _frame(self, parent: Any, title: str, colour: str, node: Node) -> Any:
-        style = {"style": "rounded,filled", "fillcolor": colour, "color": "#aab1bc"}
-        attributes = {"label": _label(title), "labeljust": "l", **style, **self._marked(node)}
+        attributes = {"label": _label(title), "fillcolor": colour, **_FRAME, **self._marked(node)}
         return parent.subgraph(name=f"cluster_{next(self._identifiers)}", graph_attr=attributes)
 
-    def _fused(self, parent: Any, node: Node) -> None:
-        (body,) = node.blocks
+    def _fused(self, node: Node) -> None:
+        level, (body,) = self._levels[-1], node.blocks
+        level.move_to(None)
         self._same(body.params, node.inputs)
-        with self._frame(parent, "fused loop", _FUSED_FRAME, node) as frame:
-            self._nodes(frame, body)
+        with self._frame(level.frame, "fused loop", _FUSED_FRAME, node) as frame:
+            for member in members(node):
+                self._plain(frame, member)
         self._same(node.outputs, body.results)
 
     def _same(self, aliases: Sequence[Value], values: Sequence[Value]) -> None:
         for alias, value in zip(aliases, values, strict=True):
             self._names.share(alias, value)
-            if value in self._boxes:
-                self._boxes[alias] = self._boxes[value]
+            for level in self._levels:
+                if value in level.boxes:
+                    level.boxes[alias] = level.boxes[value]
 
-    def _control(self, parent: Any, node: Node) -> None:
-        names, port = self._names, _PORT | self._marked(node)
-        title = f"{node.op.name}, line {node.position.line}"
-        with self._frame(parent, title, _FRAMES[node.op.name], node) as frame:
-            params = [param for block in node.blocks for param in block.params]
-            texts = [f"{node.op.name}({names.uses(node.inputs)})", names.definitions(params)]
-            entry = self._box(frame, texts, node.inputs, params, port)
-            if len(node.blocks) == 1:
-                exits = [self._block(frame, node.blocks[0], entry, "next", port)]
-            else:
-                exits = []
-                for label, block in zip(node.op.block_names, node.blocks, strict=True):  # type: ignore[attr-defined]
-                    with self._frame(frame, label, "#ffffff90", node) as inner:
-                        exits.append(self._block(inner, block, entry, "yield", port))
+    def _control(self, node: Node) -> None:
+        level, names, port = self._levels[-1], self._names, _PORT | self._marked(node)
+        level.move_to(None)
+        params = [param for block in node.blocks for param in block.params]
+        texts = [f"{node.op.name}({names.uses(node.inputs)})", names.definitions(params)]
+        labels = getattr(node.op, "block_names", [None])
+        title = f"line {node.position.line}"
+        with self._frame(level.frame, title, _FRAMES[node.op.name], node) as frame:
+            entry = self._box(frame, texts, node.inputs, [], port)
+            exits = []
+            for label, block in zip(labels, node.blocks, strict=True):
+                around = self._frame(frame, label, "#ffffff", node) if label else nullcontext(frame)
+                with around as inner:
+                    boxes = dict.fromkeys(block.params, entry)
+                    self._levels.append(_Level(inner, entry, [entry], boxes=boxes))
+                    exits.append(self._block(block, "yield" if label else "next", port))
+                    self._levels.pop()
+            level.latest = exits
             if node.outputs:
+                level.move_to(None)
                 merged = self._box(frame, [names.definitions(node.outputs)], [], node.outputs, port)
-                self.digraph.edges((exit_, merged) for exit_ in exits)
-
-    def _block(self, frame: Any, block: Block, entry: str, word: str, port: dict[str, str]) -> str:
-        self._nodes(frame, block)
-        exit_ = self._exit(frame, word, block.results, port)
-        # It keeps the block below its entry, even if it uses none of the parameters.
-        outputs = (output for node in block.nodes for output in node.outputs)
-        first = next((self._boxes[value] for value in outputs if value in self._boxes), exit_)
-        self.digraph.edge(entry, first, style="dotted", arrowhead="none")
-        return exit_
+                self._edges.update({(exit_, merged): {} for exit_ in exits})

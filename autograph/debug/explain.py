@@ -117,13 +117,16 @@ def _span(node: ast.expr | ast.stmt) -> tuple[int | None, ...]:
 
 def _while_running(plan: Plan) -> Remarks:
     remarks: Remarks = defaultdict(dict)
+    raised = {node.inputs[0].node for node in plan.graph.walk() if node.op is ops.raise_}
     if plan.backend == "native":
         from autograph_runtime.backends.native.emitter import Emitter
 
         emitter = Emitter(plan.graph)
     for node in steps_of(plan.graph):
+        if node in raised:
+            continue
         if node.op is ops.call:
-            remark = f"Python calls `{name_of(node)}` on every run"
+            remark = f"Python calls `{name_of(node)}` at run time"
         elif node.op is ops.raise_:
             remark = "raises if reached"
         elif plan.backend == "xla":

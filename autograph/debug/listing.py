@@ -129,7 +129,7 @@ def table(excerpts: Sequence[Excerpt], remarks: Mapping[Line, Sequence[str]]) ->
         for number, text, found in rows:
             beside = list(found) if len(text) <= width and found else ["", *found]
             lines.append(f"{number:5}  {text:{width}}  {beside[0]}".rstrip())
-            lines += [f"{'':{width + 9}}{remark}" for remark in beside[1:]]
+            lines += [f"{'':{width + 9}}{remark}".rstrip() for remark in beside[1:]]
     return lines
 
 

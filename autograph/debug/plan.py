@@ -1,8 +1,10 @@
 """Which graph a call would run, and on what."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from autograph.concrete import ConcreteFunction
 from autograph.decorator import Function
@@ -16,6 +18,7 @@ _CONTROL = (ops.cond, ops.for_, ops.while_, ops.try_)
 _TITLES = {
     "native": "on the native back end",
     "numpy": "on NumPy kernels",
+    "declined": "on NumPy kernels, since an array is unaligned or an int is beyond 64 bits",
     "xla": "on XLA",
     "unoptimized": "unoptimised on NumPy kernels, since np.errstate asks for errors",
 }
@@ -37,7 +40,13 @@ class Plan:
         if isinstance(inputs, str) or not executable.takes(inputs):
             inputs = []
         backend, disjoint = executable.variant_for(inputs)
-        return cls(concrete, inputs, backend, executable.graph_of(backend, disjoint))
+        plan = cls(concrete, inputs, backend, executable.graph_of(backend, disjoint))
+        return plan.declined() if backend == "native" and any(map(_is_unusual, inputs)) else plan
+
+    def declined(self) -> "Plan":
+        """What runs if native code turns the inputs down."""
+        graph = self.concrete._executable.graph_of("numpy", disjoint=False)
+        return replace(self, backend="declined", graph=graph)
 
     @property
     def title(self) -> str:
@@ -47,6 +56,12 @@ class Plan:
     def require_values(self, tool: str) -> None:
         if len(self.inputs) != len(self.graph.body.params):
             raise TypeError(f"{tool} runs the function, so it needs values, not an ArraySpec")
+
+
+def _is_unusual(value: Any) -> bool:
+    if type(value) is int:
+        return not -(2**63) <= value < 2**63
+    return type(value) is np.ndarray and not value.flags.aligned
 
 
 def is_control(node: Node) -> bool:
@@ -74,8 +89,9 @@ def steps_of(graph: Graph) -> list[Node]:
 
 def name_of(node: Node) -> str:
     """What the user would call the operation."""
-    called = node.attrs.get("function") or node.attrs.get("ufunc")
-    name = node.attrs.get("method") or getattr(called, "__name__", node.op.name)
+    if "ufunc" in node.attrs:
+        return f"{node.attrs['ufunc'].__name__}.{node.op.name}"
+    name = node.attrs.get("method") or getattr(node.attrs.get("function"), "__name__", node.op.name)
     if name.strip("_") == "call_method":
         name = node.attrs["args"][1]
     return printable(str(name))

@@ -58,8 +58,7 @@ def _measure(plan: Plan) -> list[dict[Stack, float]]:
                 break  # The call itself will raise it, after its writes.
     last = timed.run(plan.inputs)
     if last is None:
-        graph = plan.concrete._executable.graph_of("numpy", disjoint=False)
-        return _measure(Plan(plan.concrete, plan.inputs, "numpy", graph))
+        return _measure(plan.declined())
     # The first run only warms up.
     return [*filter(None, runs[1:]), last]
 

@@ -28,7 +28,7 @@ function light(line, origin) {
   document.querySelectorAll(`.${line}`).forEach((element) => element.classList.add("lit"));
   const row = document.querySelector(`#source .${line}`);
   const remarks = row?.querySelector("aside")?.textContent ?? "";
-  statusBar.textContent = row ? `Line ${row.querySelector("b").textContent}  ${remarks}` : "";
+  statusBar.textContent = row ? `Line ${row.querySelector("b").textContent}: ${remarks}` : "";
   for (const pane of document.querySelectorAll(".pane")) {
     if (!pane.contains(origin)) reveal(pane);
   }

@@ -13,12 +13,15 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from autograph.debug.drawing import to_svg
+from autograph.debug.drawing import TooLarge, to_svg
 from autograph.debug.explain import remarks_on
 from autograph.debug.listing import Excerpt, Line, excerpts_of, line_of
 from autograph.debug.plan import Plan
+from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Position
 from autograph_runtime.marks import printable
+
+_WRAP_INDENT = 4
 
 
 def report(plan: Plan) -> str:
@@ -41,9 +44,15 @@ class _Page:
             script=(folder / "report.js").read_text(),
             source="".join(map(self._source, self._excerpts)),
             converted="".join(map(self._converted, self._excerpts)),
-            traced=to_svg(self._plan.concrete.graph, self._classes),
-            optimized=to_svg(self._plan.graph, self._classes),
+            traced=self._drawing(self._plan.concrete.graph),
+            optimized=self._drawing(self._plan.graph),
         )
+
+    def _drawing(self, graph: Graph) -> str:
+        try:
+            return to_svg(graph, self._classes)
+        except TooLarge as error:
+            return f"<p>{error}</p><pre>{html.escape(str(graph))}</pre>"
 
     def _class(self, line: Line) -> str:
         return f"line-{self._numbers.setdefault(line, len(self._numbers))}"
@@ -81,4 +90,8 @@ def _coloured(texts: Iterable[str]) -> list[str]:
     """Pygments escapes the text, and closes its tags on each line."""
     source = "".join(f"{printable(text)}\n" for text in texts)
     marked: str = highlight(source, PythonLexer(stripnl=False), HtmlFormatter(nowrap=True))
-    return [f"<code>{line}</code>" for line in marked.split("\n")[:-1]]
+    margins = (len(text) - len(text.lstrip()) + _WRAP_INDENT for text in source.split("\n"))
+    return [
+        f'<code style="--margin: {margin}ch">{line}</code>'
+        for line, margin in zip(marked.split("\n")[:-1], margins, strict=False)
+    ]

@@ -69,10 +69,11 @@ class Dump:
 
         self.write("optimized.txt", f"{graph}\n")
         if backend == "native":
-            from autograph_runtime.backends.native.listings import listings
+            from autograph_runtime.backends.native import listings
 
-            for name, text in listings(graph).items():
-                self.write(name, text)
+            self.write("native.ll", listings.marked_ir(graph))
+            self.write("native_optimized.ll", listings.optimized_ir(graph))
+            self.write("native.s", listings.marked_assembly(graph))
         return Source(graph.body, graph.body.params, self._write_python).compile()
 
     def _write_python(self, source: "Source") -> str:

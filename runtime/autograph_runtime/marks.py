@@ -18,4 +18,5 @@ def short_place(filename: str, line: int) -> str:
 def mark(position: Position) -> str:
     """Such as `solver.py:14: total += x[i]`."""
     source = linecache.getline(position.filename, position.line).strip()
-    return f"{short_place(position.filename, position.line)}: {printable(source)}".rstrip(": ")
+    place = short_place(position.filename, position.line)
+    return f"{place}: {printable(source)}" if source else place

@@ -85,11 +85,19 @@ class MachineCode:
 
     def optimized_ir(self) -> str:
         """The IR after optimisation. This compiles again, so it is for people and tests."""
-        return _translate(self.source, str)
+        return optimized_ir(self.source)
 
     def assembly(self) -> str:
         """The machine code as text. This compiles again, so it is for people and tests."""
-        return _translate(self.source, lambda module: str(_machine().emit_assembly(module)))
+        return assembly(self.source)
+
+
+def optimized_ir(source: str) -> str:
+    return _translate(source, str)
+
+
+def assembly(source: str) -> str:
+    return _translate(source, lambda module: str(_machine().emit_assembly(module)))
 
 
 def compile_module(
