@@ -30,6 +30,7 @@ from typing import TYPE_CHECKING, Any
 from llvmlite import ir
 
 from autograph_runtime import ops
+from autograph_runtime import ops
 from autograph_runtime.backends.native import engine, outlining, records, symbols
 from autograph_runtime.backends.native.registry import Decline
 from autograph_runtime.backends.native.values import (
@@ -43,6 +44,7 @@ from autograph_runtime.backends.native.values import (
     i64,
     is_native,
     known,
+    require_item,
 )
 from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.types import ListType, TensorType
@@ -123,6 +125,8 @@ class Context:
 
     def bind(self, output: Value, held: Held) -> None:
         """Give an output its value. An array output must come from `allocate`, which binds it."""
+        if isinstance(self.node.op, _TYPED_BY_PROMISE) and isinstance(held, Scalar):
+            require_item(held, output.tensor.dtype)
         self.outputs[output] = held
 
     def bind_view(self, view: Array) -> None:
@@ -156,7 +160,7 @@ class Context:
 
     def _hold_to_promise(self, promised: TensorType, shape: Sequence[Index]) -> None:
         """A file can promise any shape. The kernel refuses one that is false."""
-        if len(shape) != promised.ndim:
+        if len(shape) != promised.ndim or not promised.is_array:
             raise Decline("the result does not have its declared rank")
         for size, declared in zip(map(i64, shape), promised.shape, strict=True):
             if declared is not None and known(size) != declared:

@@ -20,6 +20,7 @@
 @stopping = internal global i32 0
 
 @thread_count = global i64 1, align 128
+@paused = global i64 0
 @started = internal global i64 1 ; The caller is thread 0.
 @avoided_cpu = internal global i32 -1
 @threads = internal global [$max_threads x ptr] zeroinitializer
@@ -51,7 +52,10 @@ declare extern_weak i32 @pthread_setaffinity_np(ptr, i64, ptr)
 define void @parallel_for(ptr %body, ptr %context, i64 %count) #0 {
 entry:
   %threads = load i64, ptr @thread_count
-  %several_threads = icmp sgt i64 %threads, 1
+  %paused = load i64, ptr @paused
+  %may_share = icmp eq i64 %paused, 0
+  %usable = select i1 %may_share, i64 %threads, i64 1
+  %several_threads = icmp sgt i64 %usable, 1
   %beyond_two = sub i64 %count, 2
   %fits_a_share = icmp ult i64 %beyond_two, 2147483646
   %worthwhile = and i1 %several_threads, %fits_a_share

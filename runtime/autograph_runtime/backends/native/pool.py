@@ -27,6 +27,8 @@ import functools
 import os
 import string
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from llvmlite import ir
@@ -62,6 +64,17 @@ def thread_count() -> int:
             f"{MAX_THREADS}, or unset it to use every available CPU."
         )
     return int(setting)
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """In here every caller, on any thread, runs its own chunks. Pauses must not overlap."""
+    flag = ctypes.c_int64.from_address(_code().address("paused"))
+    flag.value = 1
+    try:
+        yield
+    finally:
+        flag.value = 0
 
 
 def emit_parallel_for(

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from llvmlite import ir
 
+from autograph_runtime.backends.native.registry import Decline
 from autograph_runtime.backends.native.symbols import F32, F64, I1, I8, I64, POINTER
 from autograph_runtime.graph.types import Order, TensorType
 
@@ -58,6 +59,7 @@ class Array:
 
     def store(self, builder: ir.IRBuilder, item: Scalar, indices: Sequence[Index] = ()) -> None:
         """Write an item that already has the array's dtype."""
+        require_item(item, self.dtype)
         store_item(builder, item, self.address(builder, indices), self.dtype)
 
     def size(self, builder: ir.IRBuilder) -> ir.Value:
@@ -93,6 +95,14 @@ def register_type(dtype: np.dtype[Any]) -> ir.Type:
     if dtype.kind in "fc":
         return F32 if dtype.char in "fF" else F64
     return I1 if dtype.kind == "b" else ir.IntType(8 * dtype.itemsize)
+
+
+def require_item(item: Scalar, dtype: np.dtype[Any]) -> None:
+    """A file can declare any dtype for a result, and a wider item would overrun its array."""
+    part = item.real if isinstance(item, Complex) else item
+    same_kind = is_native(dtype) and isinstance(item, Complex) == (dtype.kind == "c")
+    if not same_kind or part.type != register_type(dtype):
+        raise Decline(f"the result is not of its declared dtype, {dtype}")
 
 
 def memory_type(dtype: np.dtype[Any]) -> ir.Type:
