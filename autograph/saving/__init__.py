@@ -9,10 +9,12 @@ from autograph.saving.describing import describe
 from autograph_runtime.saved.files import FilePath, write
 from autograph_runtime.saved.function import LoadedFunction
 from autograph_runtime.saved.obstacles import Obstacles
+from autograph_runtime.tracebacks import hiding_frames
 
 __all__ = ["describe", "save"]
 
 
+@hiding_frames
 def save(concrete_function: ConcreteFunction | LoadedFunction, path: FilePath) -> None:
     """Write a concrete or loaded function, with what it captures as that is now, to one file."""
     if not isinstance(concrete_function, ConcreteFunction | LoadedFunction):

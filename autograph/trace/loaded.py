@@ -19,6 +19,7 @@ from autograph.trace.host import as_object, mark_reachable
 from autograph.trace.values import UNBOUND, Choice, Staged, is_array
 from autograph.wrappers import Traceable
 from autograph_runtime import ops
+from autograph_runtime.graph.aliasing import written_inputs
 from autograph_runtime.graph.nodes import AlwaysRaises, Node, Position, Value
 from autograph_runtime.graph.rewriting import Rewriter
 from autograph_runtime.graph.template import Construct, Operand, Rows, Select, map_leaves
@@ -62,7 +63,7 @@ class Loaded(Traceable):
         given = type_in_trace(value)
         if is_number_for(given, wanted):
             value = emit(ops.convert, value, type=wanted)
-        elif not covers(wanted, given) and place in self.function.copyable_inputs:
+        elif not covers(wanted, given) and self._may_copy(place):
             order = order_for(given, wanted)
             if order is not None and is_array(value):
                 turned = emit(ops.transpose, value, axes=order)
@@ -71,6 +72,11 @@ class Loaded(Traceable):
         if not covers(wanted, type_in_trace(value)):
             raise Mismatch(f"`{path}` is {given}, not {wanted}")
         return lift(value)
+
+    def _may_copy(self, place: int) -> bool:
+        """Only a run could tell whether the argument overlaps an input that is written."""
+        function = self.function
+        return place in function.copyable_inputs and not written_inputs(function.checked.graph)
 
 
 def _inputs(description: Description, arguments: Mapping[str, Any]) -> list[Any]:

@@ -100,6 +100,7 @@ def raise_at_run_time(error: Any, where: Position | None = None) -> NoReturn:
     handled = trace().handling[-1:]
     if not is_opaque(error) or handled:
         error = host_query(in_context, error, *handled)
+        error.value.node.position = where or error.value.node.position
     node = emit_node(ops.raise_, [error.value])
     node.position = where or node.position
     raise Unreachable

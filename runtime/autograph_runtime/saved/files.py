@@ -18,10 +18,12 @@ from autograph_runtime.saved.function import LoadedFunction
 from autograph_runtime.saved.obstacles import Obstacles
 from autograph_runtime.saved.reader import read_document
 from autograph_runtime.saved.writer import write_document
+from autograph_runtime.tracebacks import hiding_frames
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
+@hiding_frames
 def load(path: FilePath) -> LoadedFunction:
     """The function that `autograph.save` wrote to `path`. No code in the file is run."""
     with open(os.fspath(path), "rb") as file:

@@ -1,7 +1,7 @@
 """What `load` returns."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +25,7 @@ from autograph_runtime.graph.types import (
 from autograph_runtime.saved.binding import Mismatch, bind_arguments, gather_inputs
 from autograph_runtime.saved.description import Description
 from autograph_runtime.saved.distrust import distrusted
+from autograph_runtime.tracebacks import hide_frames
 
 
 class LoadedFunction:
@@ -40,8 +41,13 @@ class LoadedFunction:
         return self.description.state
 
     @functools.cached_property
-    def _executable(self) -> Executable:
-        return Executable(distrusted(self.description.graph), "native")
+    def checked(self) -> Description:
+        """The description with the graph that is safe to compile."""
+        return replace(self.description, graph=distrusted(self.graph))
+
+    @functools.cached_property
+    def executable(self) -> Executable:
+        return Executable(self.checked.graph, "native")
 
     @property
     def graph(self) -> Graph:
@@ -51,21 +57,21 @@ class LoadedFunction:
     @property
     def optimized_graph(self) -> Graph:
         """The graph as it runs."""
-        return self._executable.optimized_graph
+        return self.executable.optimized_graph
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return fill(self.description.result, self.outputs(args, kwargs))
-
-    def outputs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """The graph's outputs, before they are put into the result's structure."""
+        description = self.description
         try:
-            inputs = gather_inputs(self.description, bind_arguments(self.description, args, kwargs))
-            return self.run(inputs)
+            inputs = gather_inputs(description, bind_arguments(description, args, kwargs))
+            return fill(description.result, self._run(inputs))
         except Mismatch as mismatch:
-            raise self.refusal(mismatch) from None
+            raise self._refusal(mismatch) from None
+        except BaseException as error:
+            hide_frames(error)
+            raise
 
-    def run(self, inputs: Sequence[Any]) -> Any:
-        executable = self._executable
+    def _run(self, inputs: Sequence[Any]) -> Any:
+        executable = self.executable
         quiet = error_settings() is executable.quiet_settings
         outputs = executable.run(*inputs) if quiet else None
         if outputs is None:
@@ -74,7 +80,7 @@ class LoadedFunction:
             outputs = executable(*(self._adapted(inputs, n) for n in range(len(inputs))))
         return outputs
 
-    def refusal(self, mismatch: Mismatch) -> StagingError:
+    def _refusal(self, mismatch: Mismatch) -> StagingError:
         where = self.description.definition
         return StagingError(
             f"{where}: the saved `{self.__name__}` does not cover this call: {mismatch}.\n"
@@ -105,14 +111,15 @@ class LoadedFunction:
 
     @functools.cached_property
     def copyable_inputs(self) -> set[int]:
-        """Those that the graph neither writes, nor returns or stores a view of."""
-        graph = self._executable.graph
+        """Those that the graph neither writes, nor returns or keeps a view of."""
+        graph = self.checked.graph
         aliasing = Aliasing(graph)
-        stored = [node.inputs[1:] for node in graph.walk() if "reach" in node.attrs]
-        kept = [*graph.body.results, *(value for values in stored for value in values)]
-        shared = aliasing.written.union(
-            *(aliasing.reachable(value) for value in kept if isinstance(value.type, TensorType))
-        )
+        used = [
+            node.inputs[n]
+            for node in graph.walk()
+            for n in node.effects.keeps + node.effects.writes
+        ]
+        shared = frozenset().union(*map(aliasing.origins, [*graph.body.results, *used]))
         return {place for place, param in enumerate(graph.body.params) if param not in shared}
 
     def __repr__(self) -> str:

@@ -74,8 +74,8 @@ CONSTANTS: dict[str, Any] = {
 QUERIES: dict[str, Callable[..., Any]] = {
     **_from(builtins, "", "str repr ascii format bin hex oct chr len isinstance"),
     **_from(builtins, "", "bool int float tuple dict set range"),
-    **_from(operator, "operator.", "add mul mod eq ne lt le gt ge contains getitem"),
-    **_from(host_functions, "", "joined identity in_context caused_by"),
+    **_from(operator, "operator.", "add iadd mul mod eq ne lt le gt ge contains getitem"),
+    **_from(host_functions, "", "joined identity in_context caused_by sorted_order"),
     **EXCEPTIONS,
     "np.array2string": np.array2string,
     "record": record,
@@ -94,10 +94,12 @@ ACTIONS: dict[str, Callable[..., Any]] = {
 
 FUNCTIONS = QUERIES | ACTIONS
 
-TEXT_METHODS = _words("""
+METHODS = _words("""
     format join upper lower strip lstrip rstrip replace center ljust rjust zfill title
+    add append clear count discard extend get index insert items keys pop remove reverse setdefault
+    update values
 """)
-"""What `method_call` may call."""
+"""Those of strings and containers that `method_call` may call."""
 
 DRAWS = _words("""
     beta binomial chisquare choice dirichlet exponential f gamma geometric gumbel hypergeometric

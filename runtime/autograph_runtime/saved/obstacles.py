@@ -16,6 +16,4 @@ class Obstacles:
     def refuse_if_any(self, name: str, verdict: str = "cannot run without its source") -> None:
         if self._lines:
             entries = [self._lines[key] for key in sorted(self._lines)]
-            raise AutographError(
-                "\n\n".join([f"`{name}` {verdict}.", *entries])
-            )
+            raise AutographError("\n\n".join([f"`{name}` {verdict}.", *entries]))

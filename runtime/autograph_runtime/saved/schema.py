@@ -107,7 +107,7 @@ def schema_of(op: Op) -> Schema:
     try:
         op_named(op.name)
     except Damaged:
-        raise Unstorable(f"`{op.name.rpartition('.')[2]}`, which is not one of NumPy's") from None
+        raise Unstorable(f"the operation `{op.name}`") from None
     if isinstance(op, ops.Elementwise):
         return _ELEMENTWISE
     if isinstance(op, ops.NumberOp):
@@ -181,9 +181,7 @@ def _check_call(node: Node) -> None:
     require(not isinstance(node.attrs["type"], ListType), f"{name} is said to give a list")
     if name == "method_call":
         holder, method = args[:2]
-        require(
-            type(method) is str and method in names.TEXT_METHODS, f"it calls the method {method}"
-        )
+        require(type(method) is str and method in names.METHODS, f"it calls the method {method}")
         if method == "format":
             require(type(holder) is str, "its format string is not a constant")
             _check_format(holder)
