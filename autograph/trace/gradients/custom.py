@@ -6,10 +6,10 @@ from typing import Any
 
 from autograph.gradients import CustomVjp
 from autograph.trace.context import invoke, refuse, trace
-from autograph.trace.emit import lift
+from autograph.trace.emit import emit, lift
 from autograph.trace.gradients.trees import Tree, as_data, has_kind, stand_in, tree_of, with_trees
 from autograph.trace.paths import trace_path
-from autograph.trace.values import Choice, is_opaque, is_tensor
+from autograph.trace.values import Choice, is_array, is_opaque, is_tensor
 from autograph_runtime import ops
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.nodes import Position, Value
@@ -49,10 +49,12 @@ def _marked(custom: CustomVjp, args: Tree) -> Any:
 
 def _new(item: Any) -> Value:
     """The result may be an argument, but its cotangent must be told from that argument's."""
-    value = lift(item)
-    if not value.tensor.is_array:
-        return stand_in(item).value
-    return trace().builder.value(ops.astype, value, dtype=value.tensor.dtype, order="K")
+    own = (
+        emit(ops.astype, item, dtype=item.tensor.dtype, order="K")
+        if is_array(item)
+        else stand_in(item)
+    )
+    return lift(own)
 
 
 @dataclass

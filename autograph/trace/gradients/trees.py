@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from autograph.trace import attributes, lists, mappings, sequences
 from autograph.trace.branches import distribute
-from autograph.trace.context import site, trace
+from autograph.trace.context import position, site, trace
 from autograph.trace.emit import lift, type_in_trace
 from autograph.trace.kinds import fields_of, is_transparent, make_instance
 from autograph.trace.values import Choice, Staged, StagedList, Symbolic
@@ -98,6 +98,7 @@ def has_kind(value: Any, kinds: str) -> bool:
 def stand_in(value: Any) -> Staged:
     """The same number or memory under a name of its own, which is never taken for a constant."""
     source, builder = lift(value), trace().builder
+    builder.position = position()
     if source.tensor.is_array:
         return as_data(builder.value(ops.view, source, index=(ops.Slice(),) * source.tensor.ndim))
     return as_data(builder.value(ops.convert, source, type=source.type))

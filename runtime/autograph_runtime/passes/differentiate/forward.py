@@ -63,9 +63,11 @@ class Forward:
 
     @contextmanager
     def _adding(self, addition: Block, home: Block) -> Iterator[None]:
-        start = len(addition.nodes)
+        start, errstate = len(addition.nodes), self.builder.errstate
+        self.builder.errstate = ()
         with appending_to(self.builder, addition):
             yield
+        self.builder.errstate = errstate
         for node in addition.nodes[start:]:
             self.home.update(dict.fromkeys(node.outputs, home))
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from autograph_runtime import ops
 from autograph_runtime.errors import StagingError
-from autograph_runtime.graph.nodes import Node, Value
+from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.types import INT, TensorType, array_type, covers, scalar_type
 from autograph_runtime.passes.differentiate import rewinding
 from autograph_runtime.passes.differentiate.forward import zeros_like
 from autograph_runtime.passes.differentiate.idioms import refuse_if
 from autograph_runtime.passes.differentiate.primals import Primal, library_arguments
-from autograph_runtime.passes.differentiate.region import custom_call
+from autograph_runtime.passes.differentiate.region import custom_call, nodes_of
 from autograph_runtime.passes.differentiate.registry import RULES, NoDerivative, refusal
 from autograph_runtime.passes.differentiate.scope import Scope, Sweep
 from autograph_runtime.passes.differentiate.storage import is_exact_view, items_of
@@ -156,7 +156,9 @@ def _reverse_branch(scope: Scope, node: Node) -> None:
 
 def _refuse_after_partial_work(sweep: Sweep, node: Node) -> None:
     """A `try` body that stopped halfway has left writes and tapes that nothing can reverse."""
-    steps = sweep.region.steps[node.blocks[0]]
+    steps = list(sweep.region.steps[node.blocks[0]])
+    while steps and not _may_raise(steps[-1]):
+        steps.pop()
     if any(_matters(sweep, s) and (s.blocks or sweep.storage.written_by(s)) for s in steps):
         builder = sweep.forward.builder
         refuse_if(
@@ -166,9 +168,14 @@ def _refuse_after_partial_work(sweep: Sweep, node: Node) -> None:
         )
 
 
+def _may_raise(step: Node) -> bool:
+    nodes = Block(nodes=nodes_of(step)).walk()
+    return any(node.effects.may_raise or "raise" in dict(node.errstate).values() for node in nodes)
+
+
 def _reverse_loop(scope: Scope, loop: Node) -> None:
     sweep, builder, (body,) = scope.sweep, scope.builder, loop.blocks
-    places = [place - len(loop.outputs) for place in _passed(sweep, loop.outputs)]
+    places = [place - len(body.params) for place in _passed(sweep, body.params)]
     types = [_carried_type(loop.outputs[place].tensor) for place in places]
     initial = [_as_carried(scope, loop.outputs[place]) for place in places]
     bounds, counts_trips = _reverse_bounds(scope, loop)

@@ -83,7 +83,7 @@ def _watch_host_calls(sweep: Sweep) -> None:
     forward, region = sweep.forward, sweep.region
     placeholders = maybe_undefined(region.body)
     for call in filter(sweep.activity.informed_calls.__contains__, region.walk()):
-        forward.builder.position, forward.builder.errstate = call.position, ()
+        forward.builder.position = call.position
         for value in dict.fromkeys([*call.inputs, *region.captured]):
             if not is_array(value) or not has_cotangent(value.type) or value in placeholders:
                 continue

@@ -15,7 +15,10 @@ from autograph_runtime.passes.differentiate.terms import Term, arange, where
 
 @rule("load", "a[1, -1] * v[0]")
 def _load(g: Term, out: Primal, array: Primal, *indices: Primal) -> None:
-    array.buffer().add_at(indices, g)
+    if indices:
+        array.buffer().add_at(indices, g)
+    else:
+        array.receive(lambda: g)
 
 
 @rule("view", "a[1:, ::-2]", "c[1, None, :, 2]", "v[:, None] * w")
