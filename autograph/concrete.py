@@ -59,7 +59,8 @@ class ConcreteFunction:
         if self._specs and self._differs_only_in_layout(args, kwargs):
             return self._function(*args, **kwargs)
         raise self._function._refusal(
-            f"this concrete function does not cover the call: {reason_for_miss(self._traced, args, kwargs)}.",
+            "this concrete function does not cover the call:"
+            f" {reason_for_miss(self._traced, args, kwargs)}.",
             "Call the decorated function, which traces again, or get another concrete function.",
             StagingError,
         )

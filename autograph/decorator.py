@@ -161,7 +161,7 @@ class Function(Inlined):
             warnings.warn(message, RuntimeWarning, stacklevel=5)
 
     def _signature_names(self) -> list[str]:
-        """The parameters that the signature describes: the leading ones, after a method's `self`."""
+        """The parameters that the signature describes: all but a method's `self`."""
         names = list(inspect.signature(self.python_function).parameters)
         return names[1:] if names[:1] in (["self"], ["cls"]) else names
 

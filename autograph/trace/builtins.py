@@ -12,19 +12,36 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace import attributes, exceptions, operations, outside, sequences
-from autograph.trace.attributes import class_of
+from autograph.trace import (
+    attributes,
+    containers,
+    exceptions,
+    operations,
+    outside,
+    sequences,
+    subscripts,
+)
 from autograph.trace.branches import distribute, if_unbound
 from autograph.trace.characters import Character
+from autograph.trace.classes import class_of, has_users_methods, special
 from autograph.trace.concretize import concrete
 from autograph.trace.context import invoke, refuse
 from autograph.trace.emit import natively
 from autograph.trace.heap import assign, variable
 from autograph.trace.host import TEXT, host_call, host_query
 from autograph.trace.kinds import is_transparent
-from autograph.trace.operations import operate, special
+from autograph.trace.operations import operate
 from autograph.trace.registry import models
-from autograph.trace.values import UNBOUND, Symbolic, is_array, is_opaque, is_plain, is_tensor
+from autograph.trace.values import (
+    UNBOUND,
+    Partial,
+    Super,
+    Symbolic,
+    is_array,
+    is_opaque,
+    is_plain,
+    is_tensor,
+)
 from autograph_runtime.graph.types import BOOL, COMPLEX, FLOAT, INT, ObjectType, Type
 from autograph_runtime.ops import Reach
 
@@ -35,11 +52,11 @@ _OPERATORS = (
 for _name in _OPERATORS.split():
     models(getattr(operator, _name))(functools.partial(operate, _name))
 models(operator.not_)(operations.negation)
-models(operator.getitem)(operations.get_item)
-models(operator.setitem, takes_choices=True)(operations.set_item)
-models(operator.delitem)(operations.delete_item)
-models(operator.contains)(operations.contains)
-models(len)(operations.length)
+models(operator.getitem)(subscripts.get_item)
+models(operator.setitem, takes_choices=True)(subscripts.set_item)
+models(operator.delitem)(subscripts.delete_item)
+models(operator.contains)(containers.contains)
+models(len)(subscripts.length)
 models(slice, takes_choices=True)(lambda *parts: natively(slice, *parts))
 models(typing.cast, takes_choices=True)(lambda _, value: value)
 models(np.errstate)(lambda **modes: exceptions.error_settings(**concrete(modes, "these modes")))
@@ -85,7 +102,7 @@ for _function, _result in _CONVERSIONS.items():
 
 def text(function: Any, *args: Any, **kwargs: Any) -> Any:
     """A function that makes a string and changes nothing."""
-    if is_plain((*args, *kwargs.values())) and not any(map(operations.has_users_methods, args)):
+    if is_plain((*args, *kwargs.values())) and not any(map(has_users_methods, args)):
         return natively(function, *args, **kwargs)
     return host_call(function, args, kwargs, reach=Reach.RESULT, keeps=False, result=TEXT)
 
@@ -166,9 +183,8 @@ def _guarded_look_up(holder: Any, name: Any) -> Any:
     if not is_transparent(type(holder)):
         return attributes.look_up(holder, _name_of(name))
     found = variable("attribute", UNBOUND)
-    handlers = [(lambda: AttributeError, lambda error: None)]
-    exceptions.try_statement(
-        lambda: assign(found, attributes.look_up(holder, _name_of(name))), handlers, None, None
+    exceptions.ignore(
+        AttributeError, lambda: assign(found, attributes.look_up(holder, _name_of(name)))
     )
     return found.get()
 
@@ -204,7 +220,7 @@ def _object_init(instance: Any) -> None:
 
 @models(super)
 def _super(cls: type, instance: Any) -> Any:
-    return NotImplemented if is_opaque(instance) else attributes.Super(cls, instance)
+    return NotImplemented if is_opaque(instance) else Super(cls, instance)
 
 
 def _refuse_frame(function: Any, *args: Any) -> Any:
@@ -222,12 +238,12 @@ for _function in (locals, globals, vars, dir, eval, exec):
 
 @models(functools.partial, takes_choices=True)
 def _partial(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    return functools.partial(outside.apply, function, *args, **keywords)
+    return Partial(function, args, tuple(keywords.items()))
 
 
 @models(functools.wraps)
 def _wraps(wrapped: Any) -> Any:
-    return functools.partial(outside.apply, functools.update_wrapper, wrapped=wrapped)
+    return Partial(functools.update_wrapper, keywords=(("wrapped", wrapped),))
 
 
 @models(functools.update_wrapper)
@@ -239,14 +255,14 @@ def _update_wrapper(wrapper: Any, wrapped: Any) -> Any:
 
 @models(operator.itemgetter)
 def _itemgetter(*keys: Any) -> Any:
-    return functools.partial(outside.apply, _pick, *keys) if len(keys) == 1 else NotImplemented
+    return Partial(_pick, keys) if len(keys) == 1 else NotImplemented
 
 
 def _pick(key: Any, holder: Any) -> Any:
     return holder[key]
 
 
-models(_pick)(lambda key, holder: operations.get_item(holder, key))
+models(_pick)(lambda key, holder: subscripts.get_item(holder, key))
 
 
 def _is_dataclass(value: Any) -> bool:

@@ -37,7 +37,7 @@ class _Origins:
 
 
 def concrete(value: Any, what: str) -> Any:
-    """`value` with every staged value in it replaced by a constant. `what` names it in a refusal."""
+    """`value` with a constant for every staged value in it. `what` names it in a refusal."""
 
     def leaf(item: Any) -> Any:
         if not isinstance(item, Staged | Choice):

@@ -15,6 +15,7 @@ from autograph.trace.guards import Guards
 from autograph.trace.history import History
 from autograph.trace.journal import Journal
 from autograph.trace.signals import Refusal, Restart, Signal
+from autograph.trace.values import Staged
 from autograph_runtime.errors import StagingError
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.nodes import Block, Node, Position, Value
@@ -50,6 +51,7 @@ class Trace:
     decisions: Decisions
     history: History
     calls: list[Call]
+    make_observer: Callable[[types.FunctionType], Any]
     body: Block = field(default_factory=Block)
     guards: Guards = field(default_factory=Guards)
     journal: Journal = field(default_factory=Journal)
@@ -76,7 +78,7 @@ class Trace:
     list_loops: dict[Value, list[StagedLoop]] = field(default_factory=dict)
     """The loops in which each list grows."""
     relied_on_nonempty: bool = False
-    tables: dict[int, Any] = field(default_factory=dict)
+    tables: dict[int, Staged] = field(default_factory=dict)
     """For outside lists of numbers, the arrays that stand for them."""
     staged_a_loop: bool = False
     carried_hints: dict[Site, dict[Hashable, Any]] = field(default_factory=dict)

@@ -53,7 +53,7 @@ def emit_node(
     if state.node_count > MAX_NODES:
         refuse(
             f"unrolling makes more than {MAX_NODES} nodes.",
-            "Loop over a range or an array, and keep the data in arrays, so that the loop is staged.",
+            "Keep the data in arrays and loop over a range, so that the loop is staged.",
         )
     builder = state.builder
     builder.position = position()

@@ -217,6 +217,10 @@ def try_statement(
         _outcome(guarded, lambda error: (finalbody(), throw(error)), finalbody)
 
 
+def ignore(cls: type[Exception], body: Thunk) -> None:
+    try_statement(body, [(lambda: cls, lambda error: None)], None, None)
+
+
 def _matches(error: Any, classes: Any) -> Any:
     if is_opaque(error) or is_opaque(classes):
         return host_query(isinstance, error, classes, result=BOOL)

@@ -1,7 +1,6 @@
 """Describes a traced value as a template, from which each run makes the real one."""
 
 import copy
-import functools
 import types
 from typing import Any
 
@@ -58,9 +57,6 @@ class Exporter:
         return self._other(value)
 
     def _other(self, value: Any) -> Any:
-        if type(value) is functools.partial:
-            keywords = {key: self.template(item) for key, item in value.keywords.items()}
-            return Construct(_partial, (self.template((value.func, *value.args)), keywords))
         if isinstance(value, Traceable) and value.parts():
             parts = {name: self.template(item) for name, item in value.parts().items()}
             return Construct(_with_parts, (_with_parts(value, dict.fromkeys(parts)), parts))
@@ -116,10 +112,6 @@ class Exporter:
         keywords = {key: self.template(item) for key, item in (local.__kwdefaults__ or {}).items()}
         held = self.template((tuple(free.values()), local.__defaults__))
         return Construct(closures.make_function, (code, module, *held, keywords))
-
-
-def _partial(call: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    return functools.partial(*call, **keywords)
 
 
 def _with_parts(wrapper: Traceable, parts: dict[str, Any]) -> Traceable:

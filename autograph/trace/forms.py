@@ -26,6 +26,7 @@ from autograph.trace.values import (
     Choice,
     LocalIterator,
     Lost,
+    Partial,
     Staged,
     StagedList,
     StagedRange,
@@ -95,6 +96,8 @@ def _taken_apart(value: Any) -> tuple[Any, Sequence[Any]] | None:
         return None, (value.start, value.stop, value.step)
     if isinstance(value, BoundMethod):
         return value.name, (value.holder,)
+    if isinstance(value, Partial):
+        return value.is_method, (value.function, value.args, value.keywords)
     if isinstance(value, Character):
         return None, (value.code,)
     if isinstance(value, StagedList):
@@ -110,6 +113,8 @@ def _put_together(form: Fields, parts: list[Any]) -> Any:
         return tuple.__new__(form.cls, parts)
     if form.cls in (slice, StagedRange, Character):
         return form.cls(*parts)
+    if form.cls is Partial:
+        return Partial(parts[0], parts[1], parts[2], form.label)
     if form.cls is BoundMethod:
         return BoundMethod(parts[0], form.label)
     if form.cls is StagedList:
@@ -137,7 +142,8 @@ def describe(value: Any, since: int, seen: set[int] | None = None) -> Form:
             make_reference(birth)  # Two rebuilt copies would no longer be one object.
         seen.add(id(value))
     parts = tuple(describe(part, since, seen) for part in apart[1])
-    return Fields(type(value), apart[0], parts, birth and birth.sites, bool(birth and birth.copied))
+    form = Fields(type(value), apart[0], parts)
+    return form if birth is None else replace(form, sites=birth.sites, copied=birth.copied)
 
 
 def make_reference(birth: Birth, items: Sequence[Any] | None = None) -> None:
@@ -256,7 +262,7 @@ def _join_alike(first: Form, second: Form) -> Form | None:
     joined = types.join(one, other)
     if joined is None:
         joined = other if _widens(first, other) else one if _widens(second, one) else None
-    return joined and Slot(joined)
+    return None if joined is None else Slot(joined)
 
 
 def _slot_type(form: Form) -> Type | None:
@@ -281,7 +287,7 @@ def _widens(form: Form, target: Type) -> bool:
     ):
         return False
     if not isinstance(form, Same) or isinstance(form.value, Staged):
-        return source.dtype == target.dtype or (source.dtype, target.dtype) == (float, complex)
+        return source.dtype == target.dtype or (source.dtype.char, target.dtype.char) == ("d", "D")
     try:
         with np.errstate(all="raise"):
             back = np.asarray(target.python_type(form.value)).item()

@@ -4,7 +4,6 @@ Whatever such a call can reach is from then on *volatile*: it is read at run tim
 object. If the call can run the user's code, other outside values are read again too, and checked.
 """
 
-import functools
 import gc
 import types
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +17,7 @@ from autograph.trace.emit import emit
 from autograph.trace.export import Exporter
 from autograph.trace.heap import birth_of, make_at_run_time
 from autograph.trace.kinds import is_local_function, is_users_class, is_users_function
-from autograph.trace.values import BoundMethod, Choice, Staged, is_opaque, is_plain
+from autograph.trace.values import Choice, Staged, Symbolic, is_opaque, is_plain
 from autograph.wrappers import Inlined, Traceable
 from autograph_runtime import ops
 from autograph_runtime.graph.template import Construct, Operand
@@ -73,6 +72,21 @@ def host_call(
 def host_query(callee: Any, *args: Any, result: Type = OBJECT) -> Staged:
     """Stage a call that only looks at its arguments, and returns none of their containers."""
     return host_call(callee, args, reach=Reach.RESULT, keeps=False, result=result)
+
+
+def reach_of(cls: type | None) -> Reach:
+    """What a method of a run-time object of this class can touch."""
+    harmless = cls is not None and cls.__module__ in ("builtins", "collections", "logging", "_io")
+    return Reach.OUTPUT if harmless and not hasattr(cls, "__next__") else Reach.ANYTHING
+
+
+def host_operator(function: Any, cls: type | None, *operands: Any) -> Staged:
+    """Stage an operator whose first operand is of the class `cls`, if that is known."""
+    changes_local = birth_of(operands[0]) is not None and function.__name__.startswith("i")
+    if reach_of(cls) is Reach.ANYTHING or changes_local:
+        return host_call(function, operands)
+    mark_reachable(operands)
+    return host_call(function, operands, reach=Reach.OUTPUT)
 
 
 def as_object(value: Any) -> Staged:
@@ -132,7 +146,7 @@ def mark_reachable(values: Iterable[Any]) -> None:
 def _can_run_users_code(value: Any) -> bool:
     if isinstance(value, types.GeneratorType) or is_users_function(value):
         return True
-    return not isinstance(value, Staged) and is_users_class(
+    return not isinstance(value, Symbolic) and is_users_class(
         value if isinstance(value, type) else type(value)
     )
 
@@ -152,8 +166,8 @@ def _reachable(values: Iterable[Any]) -> Iterable[Any]:
             pending.append(examples.get(value.value))
         elif isinstance(value, Choice):
             pending += value.options.values()
-        elif isinstance(value, BoundMethod):
-            pending.append(value.holder)
+        elif isinstance(value, Symbolic):
+            pending += (value.recipe() or ())[1:]
         elif isinstance(value, types.FunctionType):
             pending += _used_by(value)
         elif isinstance(value, Traceable):
@@ -161,7 +175,7 @@ def _reachable(values: Iterable[Any]) -> Iterable[Any]:
         elif isinstance(value, Inlined):
             pending.append(value.python_function)
         elif not isinstance(value, _LEAVES):
-            if birth_of(value) is None and not isinstance(value, tuple | functools.partial):
+            if birth_of(value) is None and not isinstance(value, tuple):
                 state.volatile.setdefault(id(value), value)
             pending += _held_by(value)
 

@@ -20,7 +20,7 @@ from autograph.trace.concretize import concrete
 from autograph.trace.context import fail, invoke, refuse, restart, site, trace
 from autograph.trace.decisions import Site
 from autograph.trace.emit import emit, natively
-from autograph.trace.exceptions import try_statement
+from autograph.trace.exceptions import ignore
 from autograph.trace.heap import assign, variable
 from autograph.trace.host import host_call
 from autograph.trace.kinds import is_transparent
@@ -41,6 +41,8 @@ from autograph_runtime import ops
 from autograph_runtime.ops.host_functions import fail_to_unpack
 from autograph_runtime.ops.inference import stand_in
 
+SHARED = type(iter([]))
+"""The class of a cursor made by `iter`, which several loops and `next` may take turns on."""
 _SHORT = 8
 _MOST_YIELDS = 1000
 _PARTLY_USED = Lost("a partly used iterator")
@@ -184,7 +186,7 @@ def iterator(value: Any) -> Any:
         return value
     items = indexed(value)
     if items is not None:
-        return Cursor(type(iter([])), items)
+        return Cursor(SHARED, items)
     if is_transparent(type(value)) and hasattr(type(value), "__iter__"):
         return invoke(invoke(getattr, value, "__iter__"))
     if is_plain(value):
@@ -206,17 +208,20 @@ def advance(source: Any) -> Any:
             return source.items.item(position)
 
         return branch(invoke(operator.lt, position, source.items.length()), take, lambda: UNBOUND)
-    found = variable("next", UNBOUND)
-    if isinstance(source, Stream):
-        done = variable("done", False)
-        for_each(source, lambda item: (assign(found, item), assign(done, True)), done.get)
-    elif is_transparent(type(source)):
-        step = lambda: assign(found, invoke(invoke(getattr, source, "__next__")))  # noqa: E731
-        try_statement(step, [(lambda: StopIteration, lambda error: None)], None, None)
-    else:
-        if not is_opaque(source) and not isinstance(source, numpy.Flat):
-            fail(TypeError(f"'{invoke(type, source).__name__}' object is not an iterator"))
+    if is_opaque(source):
         return state.or_unbound(host_call(next, (source, UNBOUND)))
+    found, done = variable("next", UNBOUND), variable("done", False)
+
+    def keep(item: Any) -> None:
+        assign(found, item)
+        assign(done, True)
+
+    if isinstance(source, Stream):
+        for_each(source, keep, done.get)
+    elif is_transparent(type(source)) and hasattr(source, "__next__"):
+        ignore(StopIteration, lambda: keep(invoke(invoke(getattr, source, "__next__"))))
+    else:
+        fail(TypeError(f"'{invoke(type, source).__name__}' object is not an iterator"))
     return found.get()
 
 
@@ -236,7 +241,7 @@ def _for_each(source: Any, body: Body, until: Thunk | None) -> None:
         return None
     if isinstance(source, Generator):
         return _over_generator(source, body, until)
-    if isinstance(source, Cursor) and source.cls is not type(iter([])):
+    if isinstance(source, Cursor) and source.cls is not SHARED:
         _over_indexed(source.take_over(), body, until)
         return assign(source.position, source.items.length() if until is None else _PARTLY_USED)
     items = indexed(source)

@@ -1,6 +1,5 @@
 """Sorts the program's functions and classes into those we look inside and those we only call."""
 
-import functools
 import sys
 import types
 from collections.abc import Mapping
@@ -59,7 +58,6 @@ def is_transparent(cls: type) -> bool:
     )
 
 
-@functools.lru_cache(maxsize=256)
 def slot_names(cls: type) -> tuple[str, ...]:
     return tuple(
         name

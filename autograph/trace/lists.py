@@ -17,7 +17,7 @@ from autograph_runtime.graph.types import BOOL, TensorType
 
 
 def born(made: Any, role: str = "") -> Any:
-    """What stands in the trace for a new list, dict or set. `role` tells apart those of one call."""
+    """What stands for a new list, dict or set. `role` tells apart those of one call."""
     state, where = trace(), hash((site(), role))
     decisions, sites = state.decisions, frozenset([where])
     if type(made) is list and where in decisions.staged_lists and where not in decisions.hosted:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from autograph.trace import attributes, lists, outside, state
+from autograph.trace.classes import class_of
 from autograph.trace.concretize import concrete
 from autograph.trace.context import invoke, position, refuse, trace
 from autograph.trace.emit import emit, lift, natively, note_effects, type_in_trace
@@ -89,7 +90,7 @@ def _inputs(description: Description, arguments: Mapping[str, Any]) -> list[Any]
             value = description.state if part.access == "state" else arguments[part.key]
         if part.fixed is not Marker.NOTHING and value is not part.fixed:
             value = concrete(value, f"`{part.path}`, which the saved function has fixed,")
-        check_part(part, attributes.class_of(value), value)
+        check_part(part, class_of(value), value)
         if part.apart:
             if id(value) in apart:
                 raise Mismatch(f"`{part.path}` is the same object as another argument")
@@ -100,7 +101,7 @@ def _inputs(description: Description, arguments: Mapping[str, Any]) -> list[Any]
 
 
 def _within(parent: Any, part: Part) -> Any:
-    cls = attributes.class_of(parent) or object
+    cls = class_of(parent) or object
     if part.access == "fields":
         return parent if cls is dict else attributes.look_up(parent, "__dict__")
     if part.access != "item":

@@ -45,7 +45,7 @@ def _hashes_now(key: Any) -> bool:
         return True
     if outside.source_of(key):
         trace().guards.distinct.add(id(key))
-    by_identity = type(key).__hash__ is object.__hash__ or isinstance(
+    by_identity = getattr(type(key), "__hash__", None) is object.__hash__ or isinstance(
         key, types.BuiltinFunctionType
     )
     return by_identity and not isinstance(key, Symbolic)

@@ -4,14 +4,26 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from autograph.trace import iteration, lists, mappings, numpy, operations, sequences, state
-from autograph.trace.attributes import class_of
+import numpy as np
+
+from autograph.trace import (
+    containers,
+    iteration,
+    lists,
+    mappings,
+    numpy,
+    operations,
+    sequences,
+    state,
+    subscripts,
+)
 from autograph.trace.branches import branch, if_unbound
+from autograph.trace.classes import class_of
 from autograph.trace.context import fail, invoke
 from autograph.trace.emit import natively
 from autograph.trace.forms import make_reference
 from autograph.trace.heap import assign, birth_of, variable
-from autograph.trace.host import TEXT, host_call, mark_reachable
+from autograph.trace.host import TEXT, host_call, mark_reachable, reach_of
 from autograph.trace.numeric import apply_rule
 from autograph.trace.values import (
     UNBOUND,
@@ -22,13 +34,12 @@ from autograph.trace.values import (
     is_plain,
     is_tensor,
 )
+from autograph.trace.wording import worded_by_numpy
 from autograph_runtime.graph.types import OBJECT
 from autograph_runtime.ops import Reach
 from autograph_runtime.ops.host_functions import method_call
 
-_TEXT_METHODS = frozenset(
-    "format join upper lower strip lstrip rstrip replace center ljust rjust zfill title".split()
-)
+_TEXT_METHODS = ("format", "join", "upper", "lower", "strip", "replace", "ljust", "rjust", "center")
 _RULES: dict[tuple[type, str], Callable[..., Any]] = {}
 
 
@@ -60,7 +71,8 @@ def call_method(holder: Any, name: str, args: Sequence[Any], kwargs: Mapping[str
 
     if isinstance(holder, Staged) and numpy.has_method(holder, name):
         rule = lambda args, kwargs: numpy.call_method(holder, name, args, kwargs)  # noqa: E731
-        return apply_rule(rule, (tuple(args), dict(kwargs)), by_python)
+        with worded_by_numpy(getattr(np.ndarray, name, None), (holder, *args), kwargs):
+            return apply_rule(rule, (tuple(args), dict(kwargs)), by_python)
     if isinstance(holder, iteration.Generator):
         holder.leave_to_python()
     if is_opaque(holder) or is_tensor(holder) or state.is_volatile(holder):
@@ -101,7 +113,7 @@ def _at_run_time(holder: Any, name: str, args: Sequence[Any], kwargs: Mapping[st
     takes_function = any(
         callable(arg) and not isinstance(arg, Staged | type) for arg in kwargs.values()
     )
-    reach = Reach.ANYTHING if takes_function else sequences.reach_of(cls)
+    reach = Reach.ANYTHING if takes_function else reach_of(cls)
     only_reads = cls is str or (cls is not None and cls.__module__ in ("logging", "_io"))
     if reach is Reach.OUTPUT and not only_reads:
         mark_reachable(operands)
@@ -193,7 +205,7 @@ def _count(items: Any, wanted: Any) -> Any:
     count = variable("count", 0)
 
     def tally(item: Any) -> None:
-        assign(count, operations.operate("add", count.get(), operations.equal(item, wanted)))
+        assign(count, operations.operate("add", count.get(), containers.equal(item, wanted)))
 
     iteration.for_each(items, tally)
     return count.get()
@@ -209,7 +221,7 @@ def _index(items: Any, wanted: Any, *bounds: Any) -> Any:
 
     def look(item: Any) -> None:
         assign(place, operations.operate("add", place.get(), 1))
-        assign(found, operations.equal(item, wanted))
+        assign(found, containers.equal(item, wanted))
 
     iteration.for_each(items, look, found.get)
     noun = "tuple" if isinstance(items, tuple) else "list"
@@ -253,7 +265,7 @@ def _setdefault(holder: Any, key: Any, default: Any = None) -> Any:
 @_rule("update", dict)
 def _update(holder: Any, other: Any = UNBOUND, /, **named: Any) -> None:
     def put(pair: Any) -> None:
-        operations.set_item(holder, *iteration.unpack(pair, (None, None)))
+        subscripts.set_item(holder, *iteration.unpack(pair, (None, None)))
 
     if is_opaque(other) or state.is_volatile(other):
         host_call(dict.update, (holder, other))

@@ -14,6 +14,7 @@ from autograph.trace.values import (
     BoundMethod,
     Choice,
     LocalIterator,
+    Partial,
     StagedList,
     StagedRange,
     Symbolic,
@@ -77,7 +78,7 @@ def _plain(value: Any) -> Any:
         return _staged_list(value)
     if isinstance(value, StagedRange):
         return emit(ops.arange, value.start, value.stop, value.step)
-    ours = isinstance(value, BoundMethod | Character | LocalIterator | mappings.View)
+    ours = isinstance(value, BoundMethod | Character | Partial | LocalIterator | mappings.View)
     if (
         (isinstance(value, Symbolic) and not ours)
         or isinstance(value, np.ufunc)

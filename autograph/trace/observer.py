@@ -15,15 +15,16 @@ from autograph.trace import (
     builtins,
     calls,
     closures,
+    consumers,
     exceptions,
     iteration,
-    iterators,
     lists,
     loops,
     mappings,
     operations,
     outside,
     state,
+    subscripts,
 )
 from autograph.trace.branches import Thunk, branch, distribute, if_unbound, nothing
 from autograph.trace.concretize import concrete
@@ -76,13 +77,13 @@ class Stager:
     def comprehension(
         self, kind: Literal["list", "set", "dict", "generator"], iterable: Any, expand: Expansion
     ) -> Any:
-        return iterators.comprehension(kind, iterable, expand)
+        return consumers.comprehension(kind, iterable, expand)
 
     def unpack(self, value: Any, pattern: Any) -> Any:
         return iteration.unpack(value, pattern)
 
     def call(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        return calls.call(callee, args, kwargs, Observer)
+        return calls.call(callee, args, kwargs)
 
 
 class _Access:
@@ -103,13 +104,13 @@ class _Access:
         attributes.put(_holder(self), name, UNBOUND)
 
     def __getitem__(self, key: Any) -> Any:
-        return operations.get_item(_holder(self), key)
+        return subscripts.get_item(_holder(self), key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        operations.set_item(_holder(self), key, value)
+        subscripts.set_item(_holder(self), key, value)
 
     def __delitem__(self, key: Any) -> None:
-        operations.delete_item(_holder(self), key)
+        subscripts.delete_item(_holder(self), key)
 
 
 def _holder(access: _Access) -> Any:
@@ -125,10 +126,10 @@ class _Updating(_Access):
         return _Target(attributes.get(_holder(self), name))
 
     def __getitem__(self, key: Any) -> Any:
-        return _Target(operations.get_item(_holder(self), key))
+        return _Target(subscripts.get_item(_holder(self), key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        operations.set_item(_holder(self), key, value)
+        subscripts.set_item(_holder(self), key, value)
 
 
 class _Target:
@@ -140,7 +141,8 @@ def _in_place(name: str) -> Callable[[_Target, Any], Any]:
     return lambda target, operand: operations.operate(name, target.value, operand)
 
 
-for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split():
+_IN_PLACE = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor"
+for _name in _IN_PLACE.split():
     setattr(_Target, f"__i{_name}__", _in_place(f"i{_name}"))
 
 
@@ -162,7 +164,8 @@ class _Outer:
             if name in self.function.__code__.co_freevars:
                 fail(
                     NameError(
-                        f"cannot access free variable '{name}' where it is not associated with a value in enclosing scope"
+                        f"cannot access free variable '{name}' where it is not associated with a"
+                        " value in enclosing scope"
                     )
                 )
             scope = outside.register_fixed(vars(python_builtins), "builtins")
@@ -240,7 +243,7 @@ class Observer:
             if key is _Spread:
                 invoke(dict.update, made, value)
             else:
-                operations.set_item(made, key, value)
+                subscripts.set_item(made, key, value)
         return made
 
     def new_set(self, *items: Any) -> Any:

@@ -11,7 +11,7 @@ import enum
 import functools
 import random
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,7 +22,7 @@ from autograph.trace.context import trace
 from autograph.trace.guards import Input, Meaning, Source
 from autograph.trace.journal import Location
 from autograph.trace.kinds import is_local_function, is_transparent, is_users_function
-from autograph.trace.values import UNBOUND, BoundMethod, Staged, Symbolic, is_plain
+from autograph.trace.values import UNBOUND, BoundMethod, Partial, Staged, Symbolic, is_plain
 from autograph.wrappers import Inlined, Traceable
 from autograph_runtime.executable import device_array_type
 from autograph_runtime.graph.nodes import Value
@@ -147,36 +147,49 @@ def _callable(value: Any, source: Source) -> Any:
         vars(adopted).update({name: attribute(name) for name in value.parts()})
         return adopted
     if cls is functools.partial:
-        function, args = attribute("func"), attribute("args")
-        keywords = attribute("keywords")
-        named = {key: item_place(keywords, key).get() for key in keys_of(keywords)}
-        return functools.partial(apply, function, *args, **named)
+        function, args, keywords = map(attribute, ("func", "args", "keywords"))
+        named = tuple((key, item_place(keywords, key).get()) for key in keys_of(keywords))
+        return Partial(function, args, named)
     holder = getattr(value, "__self__", None)
-    if cls is types.MethodType and not _is_global_stream(holder):
-        if is_users_function(value.__func__) or isinstance(value.__func__, Inlined | Traceable):
-            return functools.partial(apply, attribute("__func__"), attribute("__self__"))
+    if cls is types.MethodType and _is_traced(value.__func__):
+        return Partial.method(attribute("__func__"), attribute("__self__"))
     if holder is not None and not isinstance(holder, _FIXED) and not _is_global_stream(holder):
         guards.require_equal(part(source, ".__name__"), value.__name__)
         return BoundMethod(attribute("__self__"), value.__name__)
     if holder is not None and not isinstance(holder, types.ModuleType):
         guards.require_equal(source, value)  # Each lookup binds it anew.
         return value
-    routine = isinstance(value, _ROUTINES) or cls.__module__.partition(".")[0] == "numpy"
-    if (routine and not isinstance(value, np.vectorize | np.poly1d)) or isinstance(
-        value, Traceable
-    ):
-        guards.require_same(source, value)
-        return value
-    return _opaque(value, source)
+    if not _is_routine(value):
+        return _opaque(value, source)
+    guards.require_same(source, value)
+    return value
+
+
+def _is_traced(function: Any) -> bool:
+    return is_users_function(function) or isinstance(function, Inlined | Traceable)
+
+
+def _is_routine(value: Any) -> bool:
+    """Whether a library's callable is a mere function, with no state of its own."""
+    of_numpy = type(value).__module__.partition(".")[0] == "numpy"
+    stateful = isinstance(value, np.vectorize | np.poly1d) or hasattr(value, "coef")
+    return isinstance(value, _ROUTINES) or (of_numpy and not stateful)
 
 
 _ROUTINES = (
+    Traceable,
     types.FunctionType,
     types.BuiltinFunctionType,
     types.MethodDescriptorType,
     types.WrapperDescriptorType,
     type(np.random.default_rng),
 )
+
+
+def adopt_fixed(value: Any, path: str) -> Any:
+    """Adopt what is held by something immutable that is already guarded."""
+    guards = trace().guards
+    return adopt(value, guards.fetch(guards.bind(value), path))
 
 
 def undecorated(decorated: Inlined) -> Any:
@@ -187,23 +200,18 @@ def undecorated(decorated: Inlined) -> Any:
     return adopt(decorated.python_function, inner)
 
 
-def apply(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Lets a `functools.partial` hold a staged callee, which is not callable while tracing."""
-    return function(*args, **kwargs)
-
-
 def _is_global_stream(holder: Any) -> bool:
     return holder is np.random.random.__self__ or holder is random.random.__self__  # type: ignore[attr-defined]
 
 
 def _opaque(value: Any, source: Source) -> Any:
-    if type(value).__module__.startswith(("numpy.lib", "typing")) and not hasattr(
-        value, "__next__"
-    ):
-        if type(value).__name__.endswith(("Class", "IndexExpression", "Alias", "SpecialForm")):
-            trace().guards.require_same(source, value)
-            return value
+    if isinstance(value, _GRIDS) or type(value).__module__ == "typing":
+        trace().guards.require_same(source, value)
+        return value
     return new_input(source, ObjectType(type(value)), value)
+
+
+_GRIDS = tuple(map(type, (np.mgrid, np.ogrid, np.r_, np.c_, np.index_exp)))
 
 
 def register(value: Any, source: Source) -> Any:
@@ -248,12 +256,8 @@ def guard_code(function: types.FunctionType) -> types.FunctionType:
     guards = trace().guards
     guards.require(f"{source.variable}.__code__ is {guards.bind(function.__code__)}", reason)
     if original(function) is not function:
-        return guard_code(
-            register(
-                original(function),
-                guards.fetch(f"{guards.bind(original)}({source.variable})", source.path),
-            )
-        )  # type: ignore[no-any-return]
+        unconverted = guards.fetch(f"{guards.bind(original)}({source.variable})", source.path)
+        return guard_code(register(original(function), unconverted))
     if source.variable not in guards.namespace:
         test = f"{source.variable}.__globals__ is {guards.bind(function.__globals__)}"
         guards.require(test, reason)

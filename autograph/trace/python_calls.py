@@ -1,6 +1,5 @@
 """autograph's own functions, when the traced code uses them."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,6 +15,7 @@ from autograph.trace.context import position, trace
 from autograph.trace.emit import emit, natively
 from autograph.trace.host import host_call, host_query
 from autograph.trace.registry import models
+from autograph.trace.values import Partial
 from autograph.wrappers import PythonFunction, py_function
 from autograph_runtime import ops
 from autograph_runtime.errors import StagingError
@@ -84,7 +84,7 @@ def _array_spec(shape: Any, dtype: Any) -> Any:
 
 @models(function)
 def _function(fn: Any = None, **options: Any) -> Any:
-    return functools.partial(outside.apply, function) if fn is None else fn
+    return Partial(function) if fn is None else fn
 
 
 @models(do_not_convert)

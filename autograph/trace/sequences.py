@@ -21,7 +21,6 @@ from autograph.trace.host import host_call, host_query
 from autograph.trace.values import Staged, StagedList, StagedRange, is_opaque, is_plain, is_tensor
 from autograph_runtime import ops
 from autograph_runtime.graph.types import FLOAT, INT, NUMBER_TYPES, Kind, TensorType
-from autograph_runtime.ops import Reach
 
 SEQUENCES = (tuple, list, str, bytes, range, StagedList, StagedRange)
 _SHORT_LIST = 8
@@ -270,9 +269,3 @@ def change(items: Any, function: Any, *args: Any, stored: tuple[Any, ...] = ()) 
         forms.make_reference(birth)
     before_change(items)
     return natively(function, items, *known, *stored)
-
-
-def reach_of(cls: type | None) -> Reach:
-    """What a method of a run-time object of this class can touch."""
-    harmless = cls is not None and cls.__module__ in ("builtins", "collections", "logging", "_io")
-    return Reach.OUTPUT if harmless and not hasattr(cls, "__next__") else Reach.ANYTHING

@@ -12,7 +12,7 @@ from autograph.trace.context import position, restart, trace
 from autograph.trace.emit import emit, type_in_trace
 from autograph.trace.host import host_call, mark_reachable
 from autograph.trace.outside import Place, peek
-from autograph.trace.values import UNBOUND, Choice, Staged, is_opaque, is_tensor
+from autograph.trace.values import UNBOUND, Choice, Partial, Staged, is_opaque, is_tensor
 from autograph_runtime import ops
 from autograph_runtime.errors import StagingError
 from autograph_runtime.graph.nodes import Position
@@ -68,12 +68,10 @@ def or_unbound(value: Staged) -> Choice:
 def _read_again(place: Place, value: Any) -> Any:
     if isinstance(value, Choice) or is_opaque(value):
         return _read_opaque(place)
-    if (
-        value is UNBOUND
-        or callable(value)
-        and not isinstance(value, Staged)
-        or isinstance(value, types.ModuleType)
-    ):
+    is_code = isinstance(value, types.ModuleType | Partial) or (
+        callable(value) and not is_tensor(value)
+    )
+    if value is UNBOUND or is_code:
         return value
     type_ = type_in_trace(value)
     if isinstance(type_, TensorType) and (is_tensor(value) or not outside.is_pinned(place.name)):

@@ -19,7 +19,7 @@ from autograph.trace.guards import Guards, Source
 from autograph.trace.history import History
 from autograph.trace.kinds import is_users_function
 from autograph.trace.limits import MAX_CALL_DEPTH, MAX_RESTARTS
-from autograph.trace.observer import Stager
+from autograph.trace.observer import Observer, Stager
 from autograph.trace.paths import last_user_line, run
 from autograph.trace.signals import Refusal, Restart
 from autograph.trace.values import Leaked
@@ -79,7 +79,7 @@ class Tracer:
         self._decisions = Decisions()
 
     def trace(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Traced:
-        """If the general trace is refused, try with constant sizes, and then with loops unrolled."""
+        """If the general trace is refused, try with constant sizes, then with loops unrolled."""
         self.history.errors_raise = errors_raise()
         known = self._decisions
         refusals: list[AutographError] = []
@@ -106,7 +106,9 @@ class Tracer:
     ) -> tuple[Traced | AutographError, Trace]:
         where = definition_of(self.function)
         for _ in range(MAX_RESTARTS):
-            state = Trace(self.function, decisions, self.history, [Call(None, None, where)])
+            state = Trace(
+                self.function, decisions, self.history, [Call(None, None, where)], Observer
+            )
             try:
                 with _installed(state):
                     return self._attempt(state, args, kwargs), state
@@ -133,7 +135,7 @@ class Tracer:
         if is_users_function(root):
             outside.register_fixed(root, name)
         else:
-            root = outside.adopt(root, state.guards.fetch(state.guards.bind(root), name))
+            root = outside.adopt_fixed(root, name)
         keywords = dict(zip(kwargs, values[len(args) :], strict=True))
         _, result = run(lambda: invoke(root, *values[: len(args)], **keywords))
         if state.signal is not None:

@@ -5,6 +5,7 @@ code that the tracer does not see, each way of looking at it fails loudly.
 """
 
 import enum
+import functools
 import types
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -109,6 +110,38 @@ class BoundMethod(Symbolic):
 
     def recipe(self) -> tuple[Any, ...]:
         return getattr, self.holder, self.name
+
+
+@dataclass(eq=False, repr=False)
+class Partial(Symbolic):
+    """A `functools.partial`, or a Python function bound as a method."""
+
+    function: Any
+    args: tuple[Any, ...] = ()
+    keywords: tuple[tuple[str, Any], ...] = ()
+    is_method: bool = False
+
+    @classmethod
+    def method(cls, function: Any, instance: Any) -> "Partial":
+        return cls(function, (instance,), is_method=True)
+
+    def recipe(self) -> tuple[Any, ...]:
+        if self.is_method:
+            return types.MethodType, self.function, *self.args
+        return _make_partial, self.function, self.args, self.keywords
+
+
+def _make_partial(function: Any, args: tuple[Any, ...], keywords: Any) -> Any:
+    return functools.partial(function, *args, **dict(keywords))
+
+
+@dataclass(eq=False, repr=False)
+class Super(Symbolic):
+    cls: type
+    instance: Any
+
+    def recipe(self) -> tuple[Any, ...]:
+        return super, self.cls, self.instance
 
 
 class LocalIterator(Symbolic):

@@ -13,7 +13,10 @@ from autograph_runtime.graph.nodes import Effects, Kernel, Node, Op
 from autograph_runtime.graph.types import Kind, Type, type_of
 from autograph_runtime.ops.inference import asking_numpy, stand_in
 
-_NEVER_RAISE = ["add", "sub", "mul", "neg", "pos", "invert", "and_", "or_", "xor", "not_", "lt", "le", "eq", "ne", "ge", "gt", "complex", "fabs", "copysign", "isnan", "isinf", "isfinite", "atan", "atan2", "tanh", "asinh", "erf", "erfc", "cbrt", "degrees", "radians"]
+_NEVER_RAISE = (
+    "add sub mul neg pos invert and_ or_ xor not_ lt le eq ne ge gt complex"
+    " fabs copysign isnan isinf isfinite atan atan2 tanh asinh erf erfc cbrt degrees radians"
+)
 _DIVISIONS = ("truediv", "floordiv", "mod")
 _OPERATORS = "add sub mul truediv floordiv mod lshift rshift and_ or_ xor neg pos invert not_ abs"
 _COMPARISONS = "lt le eq ne ge gt"
@@ -53,7 +56,7 @@ class NumberOp(Op):
             return Effects(may_raise=not node.inputs[1].constant)
         if name == "abs":
             return Effects(may_raise=node.inputs[0].tensor.dtype.kind == "c")
-        return Effects(may_raise=name not in _NEVER_RAISE)
+        return Effects(may_raise=name not in _NEVER_RAISE.split())
 
 
 class Power(NumberOp):

@@ -30,7 +30,7 @@ def _may_be_empty(node: Node, axes: Sequence[int]) -> bool:
 
 
 class Reduce(Op):
-    """`ufunc.reduce(array, axes, dtype, keepdims=keepdims)`. A `dtype` of None is NumPy's choice."""
+    """`ufunc.reduce(array, axes, dtype, keepdims=keepdims)`. `dtype` may be None."""
 
     def infer(self, node: Node) -> Sequence[Type]:
         source = node.inputs[0].tensor
