@@ -157,6 +157,15 @@ def test_a_value_is_not_fused_past_a_write_to_its_operand():
     assert_matches(function, whole(20))
 
 
+def test_statistics_of_picked_items_gather_nothing():
+    def function(a):
+        return a[a > 0].mean(), a[a < 2].std()
+
+    items = whole(40, 50)
+    assert "gather" not in {node.op.name for node in fused_graph(function, items).walk()}
+    np.testing.assert_allclose(staged(function)(items), function(items), rtol=1e-14)
+
+
 def test_a_mask_that_changes_is_read_when_it_is_used():
     def function(a, b):
         mask = a > 0

@@ -108,13 +108,9 @@ def _can_expand(node: Node, picked: dict[Value, Value], fusable: Fusable) -> boo
     if not fusable(node):
         return False
     if node.op is ops.reduce:
-        return node.attrs["axes"] == (0,) and not node.attrs["keepdims"] and _is_sum(node)
-    operands_match = all(value in picked or not value.tensor.ndim for value in node.inputs)
+        return node.attrs["axes"] == (0,) and node.attrs["ufunc"] in (np.add, np.logical_or)
+    operands_match = all(v in picked or v.tensor.shape in ((), (1,)) for v in node.inputs)
     return is_itemwise(node) and operands_match and not as_checked(node).effects.may_raise
-
-
-def _is_sum(node: Node) -> bool:
-    return node.attrs["ufunc"] in (np.add, np.logical_or)
 
 
 class _Expansion(Rewriter):
@@ -139,11 +135,14 @@ class _Expansion(Rewriter):
             items = self._select(mask, self._as_item_of(target, source), target)
             return builder.node(ops.assign, [target, items]).outputs
         if node.op is ops.size:
-            return [builder.value(ops.convert, self._total(mask, np.add, None), type=INT)]
+            count = self._total(mask, ufunc=np.add, dtype=None, keepdims=False)
+            return [builder.value(ops.convert, count, type=INT)]
         if node.op is ops.reduce:
             zero = self.constant(operands[0].tensor.dtype.type(0))
-            items = self._select(mask, operands[0], zero)
-            return [self._total(items, node.attrs["ufunc"], node.attrs["dtype"])]
+            total = self._total(self._select(mask, operands[0], zero), **node.attrs)
+            if total.tensor.ndim > 1:
+                total = builder.value(ops.reshape, total, self.constant(1))
+            return [total]
         return builder.node(node.op, operands, **as_checked(node).attrs).outputs
 
     def _fitted(self, array: Value, mask: Value) -> Value:
@@ -166,8 +165,6 @@ class _Expansion(Rewriter):
             return self.builder.value(ops.astype, source, dtype=dtype, order="C")
         return self.builder.value(ops.convert, source, type=scalar_type(dtype))
 
-    def _total(self, items: Value, ufunc: np.ufunc, dtype: object) -> Value:
-        axes = tuple(range(items.tensor.ndim))
-        return self.builder.value(
-            ops.reduce, items, ufunc=ufunc, axes=axes, dtype=dtype, keepdims=False
-        )
+    def _total(self, items: Value, **attrs: object) -> Value:
+        attrs["axes"] = tuple(range(items.tensor.ndim))
+        return self.builder.value(ops.reduce, items, **attrs)
