@@ -41,7 +41,7 @@ from autograph_runtime import ops
 from autograph_runtime.ops.host_functions import fail_to_unpack
 from autograph_runtime.ops.inference import stand_in
 
-SHARED = type(iter([]))
+SHARED: type = type(iter([]))
 """The class of a cursor made by `iter`, which several loops and `next` may take turns on."""
 _SHORT = 8
 _MOST_YIELDS = 1000

@@ -13,7 +13,7 @@ import random
 import types
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,8 @@ from autograph_runtime.executable import device_array_type
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import Kind, ObjectType, TensorType, Type, laid_out, type_of
 from autograph_runtime.saved.function import LoadedFunction
+
+Outside = TypeVar("Outside")
 
 CONTAINERS = (list, dict, set, collections.OrderedDict)
 _FIXED = (type, types.ModuleType, enum.Enum, np.ufunc)
@@ -214,7 +216,7 @@ def _opaque(value: Any, source: Source) -> Any:
 _GRIDS = tuple(map(type, (np.mgrid, np.ogrid, np.r_, np.c_, np.index_exp)))
 
 
-def register(value: Any, source: Source) -> Any:
+def register(value: Outside, source: Source) -> Outside:
     guards = trace().guards
     known = guards.source_of(value)
     if known is None:

@@ -162,9 +162,17 @@ class Tracer:
         state.guards.finish()
         _note_pins(state)
         sources = [source.__code__ for source, _ in state.observed.values()]
-        shown = state.notes, sources, list(state.entered.values())
-        call = len(args), tuple(kwargs)
-        return Traced(graph, state.guards, *call, template, *shown, self.history.on_device)
+        return Traced(
+            graph,
+            state.guards,
+            len(args),
+            tuple(kwargs),
+            template,
+            state.notes,
+            sources,
+            list(state.entered.values()),
+            self.history.on_device,
+        )
 
 
 def _note_pins(state: Trace) -> None:
