@@ -38,7 +38,7 @@ class Comparison:
             yield from self._arrays(np.asarray(plain), np.asarray(compiled), path)
         elif (parts := _parts(plain)) is not None:
             yield from self._containers(parts, _parts(compiled) or {}, path)
-        elif type(plain).__eq__ is not object.__eq__ and plain != compiled:
+        elif _compares_by_value(type(plain)) and plain != compiled:
             yield contrast(path, reprlib.repr(plain), reprlib.repr(compiled))
 
     def _containers(
@@ -90,6 +90,10 @@ def contrast(what: str, plain: object, compiled: object) -> str:
     return f"{what} is {plain!s} in plain Python, but {compiled!s} compiled"
 
 
+def _compares_by_value(cls: type) -> bool:
+    return any("__eq__" in vars(base) for base in cls.__mro__[:-1])
+
+
 def _layout(array: Any) -> str:
     return "C" if array.flags.c_contiguous else "F" if array.flags.f_contiguous else "strided"
 
@@ -109,7 +113,7 @@ def _parts(value: Any) -> dict[str, Any] | None:
     if isinstance(value, type):
         return None
     # The default state is the instance's dictionary, or else that and a dictionary of its slots.
-    state = object.__getstate__(value)
+    state: Any = object.__getstate__(value)
     tables = [table or {} for table in (state if isinstance(state, tuple) else [state])]
     fields = {name: item for table in tables for name, item in table.items()}
     return {f".{name}": fields[name] for name in sorted(fields)} or None

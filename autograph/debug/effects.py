@@ -15,7 +15,7 @@ _PYTHONS_AND_OURS = ("builtins", "_operator", "autograph", "autograph_runtime")
 _ONLY_LOOK = (
     *("peek", "get", "getitem", "getattr", "contains", "len", "tuple", "first", "isinstance"),
     *("type", "callable", "bool", "int", "float", "str", "repr", "ascii", "format", "joined"),
-    *("in_context", "caused_by", "zip_strictly"),
+    *("in_context", "caused_by", "zip_strictly", "reworded"),
 )
 _CONSTRUCTORS = frozenset({"default_rng", "Generator", "RandomState", "Random", "deepcopy"})
 

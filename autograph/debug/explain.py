@@ -10,6 +10,7 @@ from autograph.debug.plan import Plan, is_control, is_free, members, name_of, st
 from autograph.decorator import Function
 from autograph.trace.tracer import Traced
 from autograph_runtime import ops
+from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Node
 from autograph_runtime.marks import printable
 
@@ -78,8 +79,9 @@ def _while_tracing(traced: Traced, excerpts: Sequence[Excerpt]) -> Remarks:
     for excerpt in excerpts:
         staged = _under_staged_control(excerpt, traced)
         for statement in excerpt.statements():
-            parts = [*_own_parts(statement)] or [statement]
-            lines = {(excerpt.filename, part.lineno) for part in (statement, *parts)}
+            parts: list[ast.expr | ast.stmt] = [*_own_parts(statement)] or [statement]
+            lines = {(excerpt.filename, part.lineno) for part in parts}
+            lines.add((excerpt.filename, statement.lineno))
             if busy.isdisjoint(lines):
                 ran = any((excerpt.filename, *_span(part)) in reached for part in parts)
                 remark = "staged; needs no code" if statement in staged else "run while tracing"
@@ -136,15 +138,35 @@ def _while_running(plan: Plan) -> Remarks:
         elif node in emitter.kernel_reasons:
             names = ", ".join(dict.fromkeys(f"`{name_of(member)}`" for member in members(node)))
             remark = f"NumPy kernel for {names}: {emitter.kernel_reasons[node]}"
+        elif "calls" in node.attrs:
+            remark = f"threaded when large, with {spans([n.position.line for n in members(node)])}"
         else:
             remark = ", ".join(filter(None, ["native", _fusion(node), emitter.threading.get(node)]))
         for member in members(node):
             remarks[line_of(member.position)][remark] = None
+    for line in _hoisted_lines(plan):
+        remarks[line]["moved out of its loop"] = None
     for found in remarks.values():
         # Sizes and views go with any work on arrays, and say nothing about it.
         if len(found) > 1 and any(remark.startswith("native,") for remark in found):
             found.pop("native", None)
     return remarks
+
+
+def _hoisted_lines(plan: Plan) -> set[Line]:
+    """Those that still run, but no longer in a loop that they were traced in."""
+    before, after = _lines_by_loop(plan.concrete.graph), _lines_by_loop(plan.graph)
+    running = {line_of(node.position) for node in plan.graph.walk() if not is_free(node)}
+    return running & {line for loop in after for line in before[loop] - after[loop] - {loop}}
+
+
+def _lines_by_loop(graph: Graph) -> defaultdict[Line, set[Line]]:
+    lines: defaultdict[Line, set[Line]] = defaultdict(set)
+    for loop in graph.walk():
+        if loop.op is ops.for_ or loop.op is ops.while_:
+            inside = (node for node in loop.blocks[0].walk() if not is_free(node))
+            lines[line_of(loop.position)].update(line_of(node.position) for node in inside)
+    return lines
 
 
 def _fusion(node: Node) -> str | None:

@@ -10,8 +10,10 @@ from autograph.concrete import ConcreteFunction
 from autograph.decorator import Function
 from autograph.dispatch import gather_inputs
 from autograph_runtime import ops
+from autograph_runtime.executable import Executable
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Node
+from autograph_runtime.graph.rewriting import copy_graph
 from autograph_runtime.marks import printable
 
 _CONTROL = (ops.cond, ops.for_, ops.while_, ops.try_)
@@ -48,6 +50,13 @@ class Plan:
         graph = self.concrete._executable.graph_of("numpy", disjoint=False)
         return replace(self, backend="declined", graph=graph)
 
+    def graph_to_change(self) -> Graph:
+        """One like `graph`. It is made anew, since a fused graph cannot be copied."""
+        traced = replace(self.concrete.graph, disjoint_inputs=self.graph.disjoint_inputs)
+        if self.backend == "unoptimized":
+            return copy_graph(traced)
+        return Executable._optimized(traced, self.backend)
+
     @property
     def title(self) -> str:
         inputs = ", ".join(f"{param.name}: {param.type}" for param in self.graph.body.params)
@@ -74,7 +83,9 @@ def is_free(node: Node) -> bool:
 
 
 def members(node: Node) -> list[Node]:
-    """The nodes of a fused loop, or else the node itself."""
+    """The nodes of a fused loop, the calls that run side by side, or else the node itself."""
+    if "calls" in node.attrs:
+        return list(node.attrs["calls"])
     if is_control(node) or not node.blocks:
         return [node]
     return [member for member in node.blocks[0].nodes if not is_free(member)]
@@ -89,6 +100,7 @@ def steps_of(graph: Graph) -> list[Node]:
 
 def name_of(node: Node) -> str:
     """What the user would call the operation."""
+    node = node.attrs.get("call", node)
     if "ufunc" in node.attrs:
         return f"{node.attrs['ufunc'].__name__}.{node.op.name}"
     name = node.attrs.get("method") or getattr(node.attrs.get("function"), "__name__", node.op.name)

@@ -1,7 +1,9 @@
 """`Function.profile`: the time that each line takes."""
 
+import contextlib
 import statistics
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,9 +11,10 @@ from typing import Any
 from autograph.debug.copies import Copier
 from autograph.debug.effects import is_visible
 from autograph.debug.listing import Line, Text, excerpts_of, line_of, spans, table
-from autograph.debug.plan import Plan, members, steps_of
-from autograph.debug.timing import Stack, TimedGraph
+from autograph.debug.plan import Plan, is_control, members, steps_of
+from autograph.debug.timing import Stack, TimedGraph, has_probes_inside
 from autograph.decorator import Function
+from autograph_runtime.backends.native.emitter import Emitter
 from autograph_runtime.graph.aliasing import written_inputs
 
 _REHEARSAL_SECONDS = 0.2
@@ -34,10 +37,10 @@ def profile(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) 
     for stack, spent in seconds.items():
         for line in set(stack):
             by_line[line] += spent
-    shared = _shared_loops(plan)
+    caveats = _caveats(plan)
     remarks = {
-        line: [f"{_figures(spent, total)}  {shared.get(line, '')}"]
-        for line, spent in by_line.items()
+        line: [f"{_figures(by_line[line], total)}  {caveats.get(line, '')}"]
+        for line in sorted(by_line.keys() | caveats.keys())
     }
     basis = "one run" if len(runs) == 1 else f"the median of {len(runs)} runs"
     heading = [plan.title, f"{_duration(total)} in all, by {basis}"]
@@ -45,30 +48,40 @@ def profile(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) 
 
 
 def _measure(plan: Plan) -> list[dict[Stack, float]]:
-    """The last run is the call itself. Any before it are on copies, and cannot be noticed."""
-    timed = TimedGraph(plan.graph, "native" if plan.backend == "native" else "numpy")
-    runs = []
-    if not any(map(is_visible, plan.graph.walk())):
-        writes = written_inputs(plan.graph)
-        deadline = time.perf_counter() + _REHEARSAL_SECONDS
-        while len(runs) < _MAX_REHEARSALS and time.perf_counter() < deadline:
-            try:
-                runs.append(timed.run(Copier().arrays(plan.inputs) if writes else plan.inputs))
-            except Exception:
-                break  # The call itself will raise it, after its writes.
+    """The last run is the call itself."""
+    timed = TimedGraph(plan.graph_to_change(), "native" if plan.backend == "native" else "numpy")
+    rehearsals = _rehearse(timed, plan)
     last = timed.run(plan.inputs)
     if last is None:
         return _measure(plan.declined())
     # The first run only warms up.
-    return [*filter(None, runs[1:]), last]
+    return [*rehearsals[1:], last]
 
 
-def _shared_loops(plan: Plan) -> dict[Line, str]:
+def _rehearse(timed: TimedGraph, plan: Plan) -> list[dict[Stack, float]]:
+    """Runs on copies, if nobody can notice."""
+    runs: list[dict[Stack, float]] = []
+    if plan.backend == "unoptimized" or any(map(is_visible, plan.graph.walk())):
+        return runs
+    writes = written_inputs(plan.graph)
+    deadline = time.perf_counter() + _REHEARSAL_SECONDS
+    # The call itself will warn and raise, after its writes.
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+        while len(runs) < _MAX_REHEARSALS and time.perf_counter() < deadline:
+            runs.append(timed.run(Copier().arrays(plan.inputs) if writes else plan.inputs) or {})
+    return runs
+
+
+def _caveats(plan: Plan) -> dict[Line, str]:
     remarks = {}
+    if plan.backend == "native":
+        for node, threading in Emitter(plan.graph).threading.items():
+            if is_control(node) and "threaded" in threading and has_probes_inside(node):
+                remarks[line_of(node.position)] = "timed on one thread; a call may use more"
     for node in steps_of(plan.graph):
         lines = {line_of(member.position) for member in members(node)}
         if len(lines) > 1:
-            remark = f"estimated share of the loop over {spans([number for _, number in lines])}"
+            remark = f"estimated share of {spans([number for _, number in lines])}"
             remarks.update(dict.fromkeys(lines, remark))
     return remarks
 

@@ -5,7 +5,7 @@ import importlib
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from autograph.debug.listing import Line, line_of
@@ -34,11 +34,12 @@ class _Segment:
 
 
 class TimedGraph:
+    """It puts its probes into the graph that it is given."""
+
     def __init__(self, graph: Graph, backend: str) -> None:
         self._backend, self._stopwatch = backend, Stopwatch(backend)
-        body = _copied(graph.body, {})
-        self._segments = self._probe_body(body)
-        self._run = _compile(replace(graph, body=body), backend)
+        self._segments = self._probe_body(graph.body)
+        self._run = _compile(graph, backend)
 
     def run(self, inputs: Sequence[Any]) -> dict[Stack, float] | None:
         """Seconds for each line. None, with nothing done, if native code declines the inputs."""
@@ -72,7 +73,7 @@ class TimedGraph:
         segments = []
         nodes = [node for node in block.nodes if not is_free(node)]
         block.nodes = [node for node in block.nodes if is_free(node)]
-        for _, grouped in itertools.groupby(nodes, lambda n: n if n.blocks else _stack(n)):
+        for _, grouped in itertools.groupby(nodes, _run_key):
             run = list(grouped)
             block.nodes += run
             is_loop = run[0].op in (ops.for_, ops.while_)
@@ -81,11 +82,10 @@ class TimedGraph:
                     segments += self._probe(branch, loop)
                 continue
             segment = _Segment(self._stopwatch.new_segment(), _shares(run[0]))
-            # A loop that is all one line needs no probes, which would keep it from vectorising.
-            if is_loop and len(inner := _stacks_in(run[0].blocks[0])) == 1:
-                segment.shares = Counter(inner)
-            elif is_loop:
+            if is_loop and has_probes_inside(run[0]):
                 segment.parts = self._probe_body(run[0].blocks[0])
+            elif is_loop:
+                segment.shares = Counter(_stacks_in(run[0].blocks[0])) or segment.shares
             outputs = [output for node in run for output in node.outputs]
             results = list(filter(_is_in_register, outputs)) if self._backend == "native" else []
             block.nodes.append(self._stopwatch.lap(loop, segment.place, results, not is_loop))
@@ -93,8 +93,18 @@ class TimedGraph:
         return segments
 
 
+def has_probes_inside(loop: Node) -> bool:
+    """A loop that is all one line needs none, and they would cost it its vectors and threads."""
+    return len(_stacks_in(loop.blocks[0])) > 1
+
+
 def _stack(node: Node) -> Stack:
     return tuple(map(line_of, node.position.with_callers()))
+
+
+def _run_key(node: Node) -> Node | Stack:
+    """Neighbours with equal keys make one segment."""
+    return _stack(node) if not node.blocks and members(node) == [node] else node
 
 
 def _stacks_in(block: Block) -> set[Stack]:
@@ -112,20 +122,6 @@ def _shares(node: Node) -> Counter[Stack]:
 def _is_in_register(value: Value) -> bool:
     type_ = value.type
     return isinstance(type_, TensorType) and not type_.is_array and type_.dtype.char in "fdl"
-
-
-def _copied(block: Block, copies: dict[Value, Value]) -> Block:
-    """Unlike a `Rewriter`, this moves nothing: a fused node's attributes count on its order."""
-    copies.update((param, replace(param)) for param in block.params)
-    nodes = []
-    for node in block.nodes:
-        inputs = [copies[value] for value in node.inputs]
-        new = replace(node, inputs=inputs, blocks=[_copied(each, copies) for each in node.blocks])
-        new.outputs = [replace(output, node=new) for output in node.outputs]
-        copies.update(zip(node.outputs, new.outputs, strict=True))
-        nodes.append(new)
-    params, results = ([copies[v] for v in values] for values in (block.params, block.results))
-    return Block(params, nodes, results)
 
 
 def _compile(graph: Graph, backend: str) -> Callable[..., Any]:

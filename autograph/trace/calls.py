@@ -31,6 +31,7 @@ from autograph.trace.values import (
     Symbolic,
     is_plain,
 )
+from autograph.trace.wording import worded_by_numpy
 from autograph.wrappers import Inlined, Traceable
 from autograph_runtime.graph.types import OBJECT, ObjectType, Type
 from autograph_runtime.ops import Reach
@@ -77,7 +78,9 @@ def _unmodelled(callee: Any, args: Args, kwargs: Kwargs) -> Any:
         if _is_among(callee, _TAKE_ITERATORS) and len(args) < 3 and "count" not in kwargs:
             args = methods.drained(args)
         rule = functools.partial(numpy.call, callee)
-        return apply_rule(rule, (tuple(args), dict(kwargs)), lambda: _host(callee, args, kwargs))
+        by_python = functools.partial(_host, callee, args, kwargs)
+        with worded_by_numpy(callee, args, kwargs):
+            return apply_rule(rule, (tuple(args), dict(kwargs)), by_python)
     if args and _is_builtin_method(callee, args[0]):
         return methods.call_method(args[0], callee.__name__, args[1:], kwargs)
     if is_transparent(type(callee)):

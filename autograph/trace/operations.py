@@ -26,6 +26,7 @@ from autograph.trace.values import (
     is_plain,
     is_tensor,
 )
+from autograph.trace.wording import worded_by_numpy
 from autograph_runtime import ops
 from autograph_runtime.graph.types import BOOL
 from autograph_runtime.ops.inference import stand_in
@@ -79,7 +80,8 @@ def _operate(name: str, operands: tuple[Any, ...]) -> Any:
         return host_operator(getattr(operator, name), class_of(operands[0]), *operands)
 
     if any(is_tensor(operand) or isinstance(operand, np.generic) for operand in operands):
-        return apply_rule(numpy.operate, (name, *operands), by_python)
+        with worded_by_numpy(getattr(operator, name), operands):
+            return apply_rule(numpy.operate, (name, *operands), by_python)
     return by_python()
 
 

@@ -13,6 +13,7 @@ from autograph.trace.emit import natively
 from autograph.trace.host import host_call, host_operator, host_query
 from autograph.trace.numeric import apply_rule
 from autograph.trace.values import StagedList, is_plain, is_tensor
+from autograph.trace.wording import worded_by_numpy
 from autograph_runtime.graph.types import INT
 
 
@@ -33,7 +34,8 @@ def length(value: Any) -> Any:
 
 def _by_numpy(rule: Any, function: Any, holder: Any, key: Any, *value: Any) -> Any:
     args = (holder, sequences.as_index(key) if special(key, "index") else key, *value)
-    return apply_rule(rule, args, lambda: host_call(function, args))
+    with worded_by_numpy(function, args):
+        return apply_rule(rule, args, lambda: host_call(function, args))
 
 
 def get_item(holder: Any, key: Any) -> Any:

@@ -53,7 +53,6 @@ def explained():
         ("for k in range(2):", "loop unrolled: Python needs a value from it at test_explain.py:24"),
         ("y = squash(x)", "`squash` inlined"),
         ("middle = np.median(x)", "staged; NumPy kernel for `np.median`: it has no lowering"),
-        ("for i in range(len(x)):", "loop staged; native"),
         ("total += x[i]", "staged; native"),
         ("if total > 9:", "branch staged; native"),
         ("break", "staged; needs no code"),
@@ -69,6 +68,7 @@ def test_fusion_threads_and_dead_code(explained):
     assert fused.startswith("staged; native, fused loop over lines 14, ")
     assert fused.endswith(", threaded")
     assert row(explained, "return np.tanh(v)") == fused
+    assert row(explained, "for i in range(len(x)):").startswith("loop staged; native, one thread: ")
     assert row(explained, "unused = norm * 2").endswith("staged; optimised away")
 
 
@@ -83,6 +83,19 @@ def test_fusion_threads_and_dead_code(explained):
 def test_sizes_and_back_ends(size, backend, remark):
     text = autograph.function(squash, backend=backend).explain(ArraySpec((size,), float))
     assert row(text, "return np.tanh(v)") == f"staged; {remark}"
+
+
+def test_work_that_left_its_loop():
+    def shifted_total(x):
+        total = 0.0
+        for value in x:
+            shift = np.sin(x[0])
+            total += value + shift
+        return total
+
+    text = autograph.function(shifted_total).explain(np.ones(9))
+    assert row(text, "shift = np.sin(x[0])") == "staged; native moved out of its loop"
+    assert row(text, "total += value + shift") == "staged; native"
 
 
 def test_errstate_is_taken_into_account():

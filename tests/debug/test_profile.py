@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import autograph
+from autograph_runtime.backends.native.pool import thread_count
 from debugged import row
 from parity import BACKENDS
 
@@ -57,8 +58,26 @@ def test_a_fused_loop_says_that_its_shares_are_estimates():
         return np.log1p(np.exp(shifted))
 
     listing = autograph.function(softplus).profile(np.ones(1000))
-    assert "estimated share of the loop" in row(listing, "shifted = x + 1")
+    assert "estimated share of lines" in row(listing, "shifted = x + 1")
     assert share(listing, "return np.log1p(") > share(listing, "shifted = x + 1")
+
+
+@pytest.mark.skipif(thread_count() == 1, reason="it is about threads")
+def test_work_on_several_threads():
+    def threaded(a, b, out):
+        first = np.sort(a)
+        second = np.sort(b)
+        for i in range(len(out)):
+            gap = first[i] - second[i]
+            out[i] = math.atan(math.sin(gap))
+
+    a, out = np.linspace(1, 0, 2**17), np.ones(2**17)
+    compiled = autograph.function(threaded)
+    assert "threaded when large, with lines" in row(compiled.explain(a, a + 0, out), "second =")
+    listing = compiled.profile(a, a + 0, out)
+    assert "estimated share" in row(listing, "second = np.sort(b)")
+    assert "timed on one thread" in row(listing, "for i in")
+    assert not out.any()
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -93,6 +112,13 @@ def test_an_error_comes_after_the_writes_before_it():
 def test_inputs_that_native_code_declines():
     unaligned = np.zeros(25, np.uint8)[1:].view(float)
     assert "on NumPy kernels" in autograph.function(scalar_work).profile(unaligned)
+
+
+def test_under_errstate_it_times_the_graph_as_traced():
+    with np.errstate(all="raise"):
+        listing = autograph.function(scalar_work).profile(np.ones(3))
+    assert "unoptimised" in listing
+    assert "%" in row(listing, "count += i % 2")
 
 
 def test_a_spec_is_refused():

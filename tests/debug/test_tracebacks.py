@@ -85,7 +85,7 @@ def calls_the_host(x, n):
 
 
 def failure(fn, *args):
-    with pytest.raises(Exception) as caught:  # noqa: B017 (callers check the type)
+    with pytest.raises(Exception) as caught:
         fn(*args)
     return caught.value, traceback.extract_tb(caught.tb)[1:]
 
@@ -119,6 +119,32 @@ def test_sizes_in_messages_are_those_of_the_call(backend):
     for size in (3, 4, 6):
         error, _ = failure(compiled, np.ones(size), 9)
         assert str(error) == f"index {size} is out of bounds for axis 0 with size {size}"
+
+
+def adds_in_place(x):
+    x += np.ones(7)
+
+
+def reports(x):
+    try:
+        x[:] = np.ones(7)
+    except ValueError as error:
+        raise KeyError(str(error)) from None
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        *(adds_in_place, reports, lambda x: np.where(x > 0, x, np.ones(7))),
+        *(lambda x: x.dot(np.ones(7)), lambda x: np.concatenate([x, np.ones((1, 7))])),
+    ],
+)
+def test_an_error_that_types_foretell_has_the_sizes_of_the_call(fn):
+    compiled = autograph.function(fn, backend="numpy")
+    for rows in (2, 4, 5):
+        x = np.ones((rows, 3))
+        assert repr(failure(compiled, x)[0]) == repr(failure(fn, x)[0])
+    assert compiled.trace_count == 2
 
 
 def test_the_failing_expression_is_marked():
