@@ -84,9 +84,10 @@ class Executable:
         if backend != "native":
             return optimized
         from autograph_runtime.backends.native import loops
+        from autograph_runtime.backends.native.side_by_side import overlap_heavy_calls
         from autograph_runtime.passes.fuse import fuse
 
-        return fuse(optimized, loops.supports)
+        return overlap_heavy_calls(fuse(optimized, loops.supports))
 
     @cached_property
     def _raises_inside(self) -> bool:

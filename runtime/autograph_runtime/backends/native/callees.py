@@ -30,6 +30,8 @@ def checked_as(node: Node) -> str | None:
     """What to call the output of a node whose type is a guess that each run must confirm."""
     if node.op is ops.unbox:
         return str(node.attrs["what"])
+    if node.op.name == "claim":
+        return checked_as(node.attrs["call"])
     return f"the result of {node.op.name}" if isinstance(node.op, ops.Library) else None
 
 

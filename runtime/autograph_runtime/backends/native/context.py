@@ -30,7 +30,6 @@ from typing import TYPE_CHECKING, Any
 from llvmlite import ir
 
 from autograph_runtime import ops
-from autograph_runtime import ops
 from autograph_runtime.backends.native import engine, outlining, records, symbols
 from autograph_runtime.backends.native.registry import Decline
 from autograph_runtime.backends.native.values import (
