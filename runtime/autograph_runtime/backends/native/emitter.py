@@ -4,6 +4,7 @@ Each block owns the owned values that it defines or inherits (see `lifetimes`). 
 after its last use, or moves it into the block's results.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -20,12 +21,13 @@ from autograph_runtime.backends.native.pacing import KERNEL_COST, Pacing
 from autograph_runtime.backends.native.ranges import Ranges
 from autograph_runtime.backends.native.registry import Decline, Lowering, lowerings_of
 from autograph_runtime.backends.native.scopes import Scopes
+from autograph_runtime.backends.native.sharing import Sharing
 from autograph_runtime.backends.native.sites import SiteTable, refuse_wide_integer
 from autograph_runtime.backends.native.support import Support
 from autograph_runtime.backends.native.support.abi import Trait
 from autograph_runtime.backends.native.symbols import I32, I64, POINTER, declare_data
 from autograph_runtime.backends.native.values import FALSE, NULL, Held, i64, is_wide_integer
-from autograph_runtime.graph.aliasing import written_inputs
+from autograph_runtime.graph.aliasing import Aliasing, written_inputs
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Value
 
@@ -34,28 +36,32 @@ SITES = "sites"
 
 
 class Emitter:
+    signature = ir.FunctionType(POINTER, [POINTER, POINTER, I64])
+    kernels_class = Kernels
+
     def __init__(self, graph: Graph) -> None:
         self.module = ir.Module()
-        signature = ir.FunctionType(POINTER, [POINTER, POINTER, I64])
-        self._function = ir.Function(self.module, signature, ENTRY)
-        self._function.attributes.add("nounwind")
-        slots = ir.IRBuilder(self._function.append_basic_block("slots"))
-        self.prologue = ir.IRBuilder(self._function.append_basic_block("prologue"))
+        self.function = ir.Function(self.module, self.signature, ENTRY)
+        self.function.attributes.add("nounwind")
+        slots = ir.IRBuilder(self.function.append_basic_block("slots"))
+        self.prologue = ir.IRBuilder(self.function.append_basic_block("prologue"))
         """Appends to what runs once, before all else."""
         slots.branch(self.prologue.block)
-        self.builder = ir.IRBuilder(self._function.append_basic_block("start"))
+        self.builder = ir.IRBuilder(self.function.append_basic_block("start"))
         self._usually = self.module.add_metadata(["branch_weights", I32(2**20), I32(1)])
         self._abandon = self.builder.append_basic_block("abandon")
 
+        self._source = graph
         self.lifetimes = Lifetimes(graph)
         self.ranges = Ranges(graph)
-        self.scopes = Scopes(graph, self.builder)
+        self.scopes = Scopes(graph, self)
         self.sites = SiteTable(self.lifetimes.has_native_form)
         self.support = Support(self.builder, self.prologue)
         self.constants = Constants(self.builder, self.sites)
         self.memory = Memory(self)
         self.pacing = Pacing(self)
-        self.kernels = Kernels(self, self._abandon)
+        self.kernels = self.kernels_class(self, self._abandon)
+        self.sharing = Sharing(self, graph)
         self.values: dict[Value, Held] = {}
         self.alive: dict[Value, None] = {}
         """The owned values that hold a count at the point being emitted, oldest first."""
@@ -68,6 +74,10 @@ class Emitter:
         self._graph(graph)
         self.prologue.branch(start)
 
+    @functools.cached_property
+    def aliasing(self) -> Aliasing:
+        return Aliasing(self._source)
+
     def _graph(self, graph: Graph) -> None:
         builder, body = self.builder, graph.body
         exclusive = written_inputs(graph) if graph.disjoint_inputs else set()
@@ -78,7 +88,7 @@ class Emitter:
         ]
         self.sites.add(None, None, self.kernels.sent_layouts(body.results, is_final=True), received)
         buffer = self.kernels.buffer(body.results, body.params)
-        _, objects, count = self._function.args
+        _, objects, count = self.function.args
         sites = declare_data(self.module, SITES)
         answer = self.support.call("enter", sites, objects, count, buffer)
         with self.unless(builder.icmp_unsigned("==", answer, NULL)):
@@ -192,7 +202,7 @@ class Emitter:
         self.define(node.outputs, outputs)
 
     def _attempt(self, node: Node, lowering: Lowering) -> list[Held]:
-        block, function = self.builder.block, self._function
+        block, function = self.builder.block, self.function
         length, block_count = len(block.instructions), len(function.blocks)
         global_count = len(self.module.globals)
         context = Context(self, node)

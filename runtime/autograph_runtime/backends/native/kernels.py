@@ -53,6 +53,12 @@ class Kernels:
                 outputs[place] = self._emitter.memory.move_to_stack(output, array)
         return outputs
 
+    def call_function(self, node: Node, function: Kernel, outputs: Sequence[Value]) -> list[Held]:
+        """Call `function()`, whose errors belong to the node's position."""
+        succeeded, buffer = self._invoke(Site(node), function, [], outputs)
+        self.unwind_unless(succeeded)
+        return self.load(buffer, outputs)
+
     def raise_from_kernel(self, node: Node, temporaries: Sequence[Held]) -> None:
         """End the current block by running a node's kernel for its error."""
         site = Site(node, must_raise=True)

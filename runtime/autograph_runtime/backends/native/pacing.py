@@ -53,6 +53,10 @@ class Pacing:
         self._fuel = stack_slot(emitter.prologue, I64)
         emitter.prologue.store(i64(FULL_TANK), self._fuel)
 
+    @property
+    def is_in_loop(self) -> bool:
+        return bool(self._costs)
+
     @contextmanager
     def trip(self) -> Iterator[Cost]:
         """Adds up the cost of what is emitted inside."""

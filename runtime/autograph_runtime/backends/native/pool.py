@@ -81,11 +81,15 @@ def emit_parallel_for(
     builder: ir.IRBuilder, body: ir.Value, context: ir.Value, chunk_count: ir.Value
 ) -> None:
     """Call `body`, a function of type `BODY`, for each of `chunk_count` (an i64) chunks."""
-    address = _code().address("parallel_for")
     parallel_for = declare_function(
-        builder.module, "pool.parallel_for", VOID, [POINTER, POINTER, I64], address
+        builder.module, "pool.parallel_for", VOID, [POINTER, POINTER, I64], parallel_for_address()
     )
     builder.call(parallel_for, [body, context, chunk_count])
+
+
+def parallel_for_address() -> int:
+    """Of `void (ptr body, ptr context, i64 chunk_count)`."""
+    return _code().address("parallel_for")
 
 
 def emit_thread_count(builder: ir.IRBuilder) -> ir.Value:

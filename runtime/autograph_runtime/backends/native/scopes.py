@@ -7,22 +7,27 @@ while other arrays are written, and vectorises without testing for overlap at ru
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from llvmlite import ir
 
 from autograph_runtime import ops
-from autograph_runtime.graph.aliasing import Aliasing, Buffer
+from autograph_runtime.graph.aliasing import Buffer
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Value
+
+if TYPE_CHECKING:
+    from autograph_runtime.backends.native.emitter import Emitter
 
 MAX_SCOPES = 64
 """The metadata grows with the square of this."""
 
 
 class Scopes:
-    def __init__(self, graph: Graph, builder: ir.IRBuilder) -> None:
+    def __init__(self, graph: Graph, emitter: "Emitter") -> None:
         self._graph = graph
-        self._builder = builder
+        self._emitter = emitter
+        self._builder = emitter.builder
 
     @contextmanager
     def accessing(self, array: Value) -> Iterator[None]:
@@ -32,7 +37,7 @@ class Scopes:
         yield
         if not 1 < len(self._scopes) <= MAX_SCOPES:
             return
-        module, buffers = self._builder.module, self._aliasing.buffers(array)
+        module, buffers = self._builder.module, self._emitter.aliasing.buffers(array)
         own = [scope for buffer, scope in self._scopes.items() if buffer in buffers]
         others = [scope for buffer, scope in self._scopes.items() if buffer not in buffers]
         for instruction in instructions[start:]:
@@ -41,17 +46,13 @@ class Scopes:
                 instruction.set_metadata("noalias", module.add_metadata(others))
 
     @functools.cached_property
-    def _aliasing(self) -> Aliasing:
-        return Aliasing(self._graph)
-
-    @functools.cached_property
     def _scopes(self) -> dict[Buffer, ir.MDValue]:
         """In the order of the graph, which keeps the IR the same from run to run."""
         nodes, module = list(self._graph.walk()), self._builder.module
         if not any(node.op is ops.store for node in nodes):
             return {}
         arrays = {node.inputs[0] for node in nodes if node.op in (ops.load, ops.store)}
-        touched = {buffer for array in arrays for buffer in self._aliasing.buffers(array)}
+        touched = {buffer for array in arrays for buffer in self._emitter.aliasing.buffers(array)}
         values = [*self._graph.body.params, *(output for node in nodes for output in node.outputs)]
         ordered = [value for value in values if value in touched]
         domain = module.add_metadata(["buffers"])

@@ -11,6 +11,7 @@ from autograph_runtime.backends.native.control.hoisting import HoistedChecks
 from autograph_runtime.backends.native.lifetimes import carried_inputs, carried_params
 from autograph_runtime.backends.native.pacing import Cost
 from autograph_runtime.backends.native.records import Merge, is_inline
+from autograph_runtime.backends.native.sharing.independence import Plan
 from autograph_runtime.backends.native.symbols import I1
 from autograph_runtime.backends.native.values import Held, Index, add, i64, known, multiply
 from autograph_runtime.graph.nodes import Block, Node, Value
@@ -89,17 +90,39 @@ class For(_Loop):
     def emit(self) -> list[Held]:
         has_trips, count = self._count()
         self._leave_unless(has_trips, self._done, self._first)
+        plan = self._emitter.sharing.plan(self._node)
+        if plan is None:
+            self._run(self._start, count)
+        else:
+            self._share(plan, count)
+        return self._done.values(self._builder)
+
+    def emit_part(self, start: ir.Value, count: ir.Value) -> None:
+        """At least one of the trips of a loop that carries nothing."""
+        self._run(start, count)
+        self._done.values(self._builder)
+
+    def _share(self, plan: Plan, count: ir.Value) -> None:
+        """The ordinary loop is emitted first, which shows whether all its nodes are native."""
+        builder, before = self._builder, self._builder.block
+        rest = self._merge("rest", counters=2)
+        self._run(*rest.values(builder))
+        builder.position_at_end(before)
+        shared = self._emitter.sharing.attempt(plan, self._start, count)
+        self._leave_unless(builder.icmp_unsigned("!=", shared, count), self._done, [])
+        rest.jump(builder, [self._index(self._start, shared), builder.sub(count, shared)])
+
+    def _run(self, start: ir.Value, count: ir.Value) -> None:
         trips = self._emitter.ranges.most_trips(self._node)
         is_simple = _is_simple(self._body)
         checks = HoistedChecks(self._body, self._emitter.ranges) if is_simple else None
         if is_simple and trips > STRIP_TRIPS:
-            self._strips(count, checks)
+            self._strips(start, count, checks)
         elif is_simple:
-            cost = self._strip(self._start, count, self._first, self._done, checks)
+            cost = self._strip(start, count, self._first, self._done, checks)
             self._emitter.pacing.absorb(cost, trips)
         else:
-            self._trips(self._start, count, self._first, self._done, trips)
-        return self._done.values(self._builder)
+            self._trips(start, count, self._first, self._done, trips)
 
     def _count(self) -> tuple[ir.Value, ir.Value]:
         """Whether there is a trip, and if so how many, as an unsigned number."""
@@ -170,10 +193,10 @@ class For(_Loop):
             builder.position_at_end(checked)
         return self._trips(start, count, first, exit_)
 
-    def _strips(self, count: ir.Value, checks: HoistedChecks | None) -> None:
+    def _strips(self, first_index: ir.Value, count: ir.Value, checks: HoistedChecks | None) -> None:
         builder = self._builder
         top, between = self._merge("strips", counters=2), self._merge("between")
-        top.jump(builder, [self._start, count, *self._first])
+        top.jump(builder, [first_index, count, *self._first])
         start, left, *carried = top.values(builder)
         is_last = builder.icmp_unsigned("<=", left, i64(STRIP_TRIPS))
         length = builder.select(is_last, left, i64(STRIP_TRIPS))

@@ -11,6 +11,7 @@ import re
 import string
 import sys
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,6 +49,10 @@ class Support:
         return self._builder.call(function, [self.state, *arguments])
 
 
+def address_of(name: str) -> int:
+    return _library().code.address(name)
+
+
 def keep_forever(value: object) -> None:
     """For what must outlive even the teardown of modules when Python exits."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
@@ -82,17 +87,21 @@ def _library() -> _Library:
 
 
 def _source() -> str:
-    folder = Path(__file__).parent
-    text = "".join(path.read_text() for path in sorted(folder.glob("*.ll")))
+    text = "".join(path.read_text() for path in sorted(Path(__file__).parent.glob("*.ll")))
+    return expand(text, _constants(), abi.OFFSETS)
+
+
+def expand(text: str, constants: Mapping[str, object], offsets: Mapping[str, int]) -> str:
+    """Plain IR, from text that uses the two shorthands."""
     numbers = itertools.count()
     lines = []
 
     def field_address(match: re.Match[str]) -> str:
         name = f"%{match[2]}.{next(numbers)}"
-        lines.append(f"  {name} = getelementptr i8, ptr {match[1]}, i64 {abi.OFFSETS[match[2]]}")
+        lines.append(f"  {name} = getelementptr i8, ptr {match[1]}, i64 {offsets[match[2]]}")
         return name
 
-    for line in string.Template(text).substitute(_constants()).splitlines():
+    for line in string.Template(text).substitute(constants).splitlines():
         expanded = _FIELD.sub(field_address, line.partition(";")[0])
         lines.append(expanded)
     return "\n".join(lines)

@@ -74,6 +74,19 @@ define ptr @abandon(ptr %call) #1 {
   ret ptr null
 }
 
+; Starts one thread's piece of a shared loop. Its state is that of a call without the GIL.
+define void @enter_piece(ptr %call) #1 {
+  call void @llvm.memset.p0.i64(ptr %call, i8 0, i64 $CALL_HEAD_BYTES, i1 false)
+  store ptr %call, ptr %call->thread
+  ret void
+}
+
+; A piece makes no Python objects, so this needs no GIL.
+define void @leave_piece(ptr %call) #1 {
+  call void @free_owners(ptr %call)
+  ret void
+}
+
 ; Moves the thread's error into the call, with the frames of the site's position.
 define internal i64 @fail(ptr %call, ptr %site) #1 {
 entry:
