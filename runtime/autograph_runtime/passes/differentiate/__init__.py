@@ -7,10 +7,11 @@
                                                 yield True, sin(%p)
                                             %dx = for(%n - 1, -1, -1, 1.0)
                                               body(%i, %g):
-                                                yield True, multiply(%g, cos(list_pop(%tape, -1)))
+                                                %q = list_pop(%tape, -1)
+                                                yield True, multiply(%g, cos(%q))
 
-`storage` and `activity` find what needs a cotangent. `reverse` walks the steps backwards and applies
-the `rules`, asking `forward` for whatever it needs kept.
+`storage` and `activity` find what needs a cotangent. `reverse` walks the steps backwards and
+applies the `rules`, asking `forward` for whatever it needs kept.
 """
 
 from autograph_runtime.passes.differentiate import rules

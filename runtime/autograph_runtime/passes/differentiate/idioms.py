@@ -1,4 +1,4 @@
-"""Control flow, calls of NumPy's long tail and broadcasting, for the rules to build with."""
+"""Control flow and calls of NumPy's long tail, for the rules to build with."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -103,38 +103,6 @@ def _call(
         writes=(),
     )
     return [Term(builder, output) for output in node.outputs]
-
-
-def unbroadcast(
-    cotangent: Term, operand: Term, others: Sequence[Term] | None = None, core: int = 0
-) -> Term:
-    """Sum over the axes along which `operand` was stretched, to fit `others` if they are given.
-
-    An unknown size may be 1, so where another operand may be longer the run decides. The last
-    `core` axes never stretch.
-    """
-    extra = cotangent.ndim - operand.ndim
-    if extra < 0:
-        cotangent, extra = cotangent.expand(range(-extra)), 0
-    shape, stretched = operand.type.shape, cotangent.type.shape[extra:]
-    ones = [extra + axis for axis, size in enumerate(shape) if size == 1 != stretched[axis]]
-    cotangent = cotangent.sum(ones, keepdims=True).sum(range(extra))
-    for axis in range(-len(shape), -core):
-        rivals = others is None or any(
-            other.ndim >= -axis and other.type.shape[axis] != 1 for other in others
-        )
-        if shape[axis] is None and rivals:
-            cotangent = _summed_if_single(cotangent, axis, operand.size(axis))
-    return cotangent
-
-
-def _summed_if_single(cotangent: Term, axis: int, size: Size) -> Term:
-    assert isinstance(size, Term)
-    return either(
-        size.equals(cotangent.size(axis)),
-        lambda: cotangent,
-        lambda: cotangent.sum([axis], keepdims=True),
-    )
 
 
 def diagonal_mask(matrix: Term, compare: np.ufunc = np.equal) -> Term:

@@ -21,7 +21,7 @@ class Primal(Outline):
 
     def __init__(self, scope: Scope, step: Node, value: Value) -> None:
         super().__init__(scope, value)
-        self.step, self.source = step, value
+        self.step = step
         self.active = scope.sweep.activity.is_active(value)
         self.answered = not self.active
 

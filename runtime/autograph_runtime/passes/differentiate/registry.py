@@ -53,7 +53,7 @@ def rule(name: str, *examples: str) -> Callable[[Function], Function]:
 
 def is_flat(node: Node) -> bool:
     turns = node.op.name == "sign" and node.output.tensor.dtype.kind == "c"
-    return node.op.name in FLAT and not turns
+    return node.op.name in FLAT and not turns and not node.effects.writes
 
 
 def refusal(node: Node, problem: str, remedy: str) -> StagingError:

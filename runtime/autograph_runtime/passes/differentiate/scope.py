@@ -1,10 +1,11 @@
 """The reverse of one block: the forward values that it can use, and the cotangents that it has.
 
-The cotangent of a value that never changes is an ordinary value, so it fuses like any other. It gets
-a *buffer* only for what is added item by item or from inside a loop. The cotangent of a mutable value
-lives in its buffer alone. Either way, the buffer of a view is the same view of its base's buffer.
+The cotangent of a value that never changes is an ordinary value, so it fuses like any other. It
+gets a *buffer* only for what is added item by item, or from a nested block. The cotangent of a
+mutable value lives in its buffer alone. The buffer of a view is that view of its base's buffer.
 """
 
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from autograph_runtime import ops
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.passes.differentiate.activity import Activity
+from autograph_runtime.passes.differentiate.broadcasting import itemwise, unstretched
 from autograph_runtime.passes.differentiate.forward import Forward, zeros_like
 from autograph_runtime.passes.differentiate.region import Region
 from autograph_runtime.passes.differentiate.storage import (
@@ -45,7 +47,7 @@ class Sweep:
     activity: Activity
     forward: Forward
     rewound: set[Family]
-    """The families whose writes the reverse sweep undoes, so that it finds their items as they were."""
+    """The families whose writes the reverse sweep undoes, to find their items as they were."""
     copied_in_loops: set[Family] = field(default_factory=set)
     """The other families whose overwritten items it needs, once for each trip of a loop."""
 
@@ -173,15 +175,18 @@ class Scope:
             return
         outline = self.outline(value)
         cotangent = cotangent.cast(outline.dtype)
+        if self.sweep.storage.is_mutable(value) or self._comes_from_list(value):
+            self.add_to_buffer(value, cotangent)
+            return
         pairs = zip(outline.type.shape, cotangent.type.shape, strict=True)
         if any(size is not None and size != given for size, given in pairs):
             cotangent = cotangent.broadcast_to(outline.shape)
-        if self.sweep.storage.is_mutable(value) or self._comes_from_list(value):
-            self.buffer(value).add_at(..., cotangent)
-        elif value in self.pending:
-            self.pending[value] = self.pending[value] + cotangent
-        else:
-            self.pending[value] = cotangent
+        if value in self.pending:
+            cotangent = itemwise(operator.add, outline, self.pending[value], cotangent)
+        self.pending[value] = cotangent
+
+    def add_to_buffer(self, value: Value, cotangent: Term) -> None:
+        self.buffer(value).add_at(..., unstretched(cotangent))
 
     def take(self, value: Value) -> Term | None:
         """What is left to pass back of a value's cotangent, once all its users are reversed."""
@@ -194,7 +199,7 @@ class Scope:
             return total
         buffer = self.buffer(value)
         buffer = buffer if buffer.ndim else buffer[()]
-        return buffer if total is None else total + buffer
+        return buffer if total is None else unstretched(total) + buffer
 
     def take_or_zero(self, value: Value) -> Term:
         total = self.take(value)
@@ -206,7 +211,7 @@ class Scope:
     def leftover_scalars(self) -> dict[Value, Term]:
         """End a nested scope. Outer arrays get their cotangents in place; scalars cannot."""
         for value in list(filter(is_array, self.pending)):
-            self.buffer(value).add_at(..., self.pending.pop(value))
+            self.add_to_buffer(value, self.pending.pop(value))
         return self.pending
 
 
@@ -217,7 +222,7 @@ class Outline(Term):
 
     @property
     def value(self) -> Value:
-        return self.scope.fetch(self._value).value
+        return self.scope.fetch(self.source).value
 
     def size(self, axis: int) -> Size:
-        return self.scope.size(self._value, axis)
+        return self.scope.size(self.source, axis)

@@ -36,15 +36,17 @@ def _operator(name: str, reflected: bool = False) -> Callable[..., "Term"]:
 
 class Term:
     def __init__(self, builder: Builder, value: Value) -> None:
-        self.builder, self._value = builder, value
+        self.builder = builder
+        self.source = value
+        """The value that the term is about. In a subclass, `value` may be a copy of it."""
 
     @property
     def value(self) -> Value:
-        return self._value
+        return self.source
 
     @property
     def type(self) -> TensorType:
-        return self._value.tensor
+        return self.source.tensor
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -56,7 +58,7 @@ class Term:
 
     @property
     def names_memory(self) -> bool:
-        return not isinstance(self._value.type, TensorType) or self.type.is_array
+        return not isinstance(self.source.type, TensorType) or self.type.is_array
 
     @property
     def ndim(self) -> int:
@@ -73,6 +75,10 @@ class Term:
     @property
     def shape(self) -> tuple[Size, ...]:
         return tuple(self.size(axis) for axis in range(self.ndim))
+
+    def of(self, operand: Any) -> "Term":
+        """A constant or a size as a term, with the same builder."""
+        return Term(self.builder, lift(self.builder, operand))
 
     def emit(self, op: Op, /, *operands: Any, **attrs: Any) -> "Term":
         return emit(self.builder, op, *operands, **attrs)

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from autograph_runtime.graph.types import INT
+from autograph_runtime.passes.differentiate.broadcasting import unbroadcast
 from autograph_runtime.passes.differentiate.expansions import expansion
-from autograph_runtime.passes.differentiate.idioms import any_layout, call, unbroadcast
+from autograph_runtime.passes.differentiate.idioms import any_layout, call
 from autograph_runtime.passes.differentiate.primals import Primal, as_primal
 from autograph_runtime.passes.differentiate.registry import NoDerivative, rule
-from autograph_runtime.passes.differentiate.terms import Term, arange, lift, zeros
+from autograph_runtime.passes.differentiate.terms import Term, arange, zeros
 
 _LETTERS = string.ascii_letters
 
@@ -136,9 +137,7 @@ def _cross(a: Primal, b: Primal, *, axis: int = -1) -> Term:
     left, right = a.move_axis(axis, -1), b.move_axis(axis, -1)
     if {left.type.shape[-1], right.type.shape[-1]} - {3, None}:
         raise NoDerivative("of vectors of two items")
-    first, second = (
-        Term(a.builder, lift(a.builder, np.array(at))) for at in ([1, 2, 0], [2, 0, 1])
-    )
+    first, second = (a.of(np.array(at)) for at in ([1, 2, 0], [2, 0, 1]))
     crossed = left[..., first] * right[..., second] - left[..., second] * right[..., first]
     return crossed.move_axis(-1, axis)
 
@@ -166,7 +165,7 @@ def _full_convolution(g: Term, a: Term, v: Term, mode: str, rounds_up: bool = Fa
     """The cotangent of the full result, of which `mode` keeps a part."""
     if mode == "full":
         return g
-    sizes = [Term(g.builder, lift(g.builder, x.size(0))) for x in (a, v)]
+    sizes = [g.of(x.size(0)) for x in (a, v)]
     shorter = np.minimum(*sizes).to(INT)
     start = shorter - 1
     if mode == "same":

@@ -8,7 +8,7 @@ from autograph_runtime.passes.differentiate.idioms import refuse_if
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.region import CustomCall, custom_call
 from autograph_runtime.passes.differentiate.registry import refusal, rule
-from autograph_runtime.passes.differentiate.terms import Term, lift
+from autograph_runtime.passes.differentiate.terms import Term
 
 
 @rule(custom_call.name)
@@ -21,7 +21,7 @@ def _custom(
     if any(operand.active for operand in hidden) or any(each is not None for each in leaked):
         raise refusal(
             step,
-            "the gradient passes into or out of this custom_vjp other than by arguments and result.",
+            "the gradient enters or leaves this custom_vjp other than by arguments and result.",
             "Pass the value as an argument, or return it.",
         )
     if any(operand.active and operand.source in storage.written_by(step) for operand in inputs):
@@ -52,7 +52,7 @@ def _give(operand: Primal, gradient: Term) -> None:
         raise refusal(operand.step, problem, remedy)
     for given, wanted in zip(gradient.shape, operand.shape, strict=True):
         if isinstance(given, Term) or isinstance(wanted, Term):
-            size = Term(gradient.builder, lift(gradient.builder, given))
+            size = gradient.of(given)
             refuse_if(size.differs(wanted), problem, remedy)
         elif given != wanted:
             raise refusal(operand.step, problem, remedy)

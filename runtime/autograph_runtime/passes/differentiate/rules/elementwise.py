@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from autograph_runtime.passes.differentiate.idioms import unbroadcast
+from autograph_runtime.passes.differentiate.broadcasting import itemwise, unbroadcast
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import rule
 from autograph_runtime.passes.differentiate.terms import Term, where
@@ -37,9 +37,8 @@ def evaluate(partial: Partial, out: Term, *operands: Term) -> Any:
     return partial(out, *operands) if callable(partial) else partial
 
 
-def _share(operand: Primal, operands: tuple[Primal, ...], cotangent: Callable[[], Term]) -> None:
-    others = [other for other in operands if other.source is not operand.source]
-    operand.receive(lambda: unbroadcast(cotangent(), operand, others))
+def _share(operand: Primal, g: Term, out: Term, compute: Callable[[Term], Term]) -> None:
+    operand.receive(lambda: unbroadcast(itemwise(compute, out, g), operand, out))
 
 
 def _example(name: str, count: int, shift: str) -> str:
@@ -59,14 +58,14 @@ def _define(names: str, *partials: Partial, shift: str = "", example: str = "") 
     def pull_back(g: Term, out: Primal, *operands: Primal, **_: Any) -> None:
         discardable = out.scope.sweep.activity.may_be_discarded(out.source)
 
-        def through(partial: Partial) -> Callable[[], Term]:
-            return lambda: times(g, evaluate(partial, out, *operands), discardable)
+        def through(partial: Partial) -> Callable[[Term], Term]:
+            return lambda g: times(g, evaluate(partial, out, *operands), discardable)
 
         for operand, partial in zip(operands, partials, strict=False):
             if partial == 0:
                 operand.receive_nothing()
             else:
-                _share(operand, operands, through(partial))
+                _share(operand, g, out, through(partial))
 
     for name in names.split():
         PARTIALS[name] = partials
@@ -243,8 +242,8 @@ def _imag(g: Term, out: Primal, x: Primal) -> None:
 @rule("where", "np.where(a > 0.5, v, s)", "np.where(v > 0.5, np.sqrt(v - 0.5), w)")
 def _where(g: Term, out: Primal, test: Primal, x: Primal, y: Primal, **_: Any) -> None:
     test.receive_nothing()
-    _share(x, (test, x, y), lambda: where(test, g, 0))
-    _share(y, (test, x, y), lambda: where(test, 0, g))
+    _share(x, g, out, lambda g: where(test, g, 0))
+    _share(y, g, out, lambda g: where(test, 0, g))
 
 
 @rule("divmod", "np.divmod(v * 7.3, w)[1]")
@@ -253,8 +252,8 @@ def _divmod(g: list[Term | None], out: list[Primal], x: Primal, y: Primal, **_: 
     for operand in (x, y):
         operand.receive_nothing()
     if remainder is not None:
-        _share(x, (x, y), lambda: remainder)
-        _share(y, (x, y), lambda: -remainder * out[0])
+        _share(x, remainder, out[1], lambda g: g)
+        _share(y, remainder, out[1], lambda g: -g * out[0])
 
 
 @rule("modf", "np.modf(v * 7)[0]")

@@ -7,7 +7,7 @@ import numpy as np
 
 from autograph_runtime import ops
 from autograph_runtime.ops.indexing import Entry, subscript
-from autograph_runtime.passes.differentiate.idioms import unbroadcast
+from autograph_runtime.passes.differentiate.broadcasting import unbroadcast
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import NoDerivative, rule
 from autograph_runtime.passes.differentiate.terms import Term, arange, where
@@ -27,7 +27,7 @@ def _view(g: Term, out: Primal, array: Primal, *operands: Primal, index: Sequenc
         array.receive(lambda: g[tuple(0 if entry == "new" else slice(None) for entry in index)])
     else:
         array.receive_nothing()
-        out.buffer().add_at(..., g)
+        out.scope.add_to_buffer(out.source, g)
 
 
 @rule("gather", "v[[0, 2, 2]]", "a[a > 0.5]", "c[:, [1, 1], [0, 2]]")
@@ -49,7 +49,7 @@ def _assign(g: Any, outputs: Any, target: Primal, source: Primal, **_: Any) -> N
     cotangent = buffer.copy()
     if not _add_in_place(target, source, cotangent):
         buffer[...] = 0
-        source.receive(lambda: unbroadcast(cotangent, source))
+        source.receive(lambda: unbroadcast(cotangent, source, target))
 
 
 def _add_in_place(target: Primal, source: Primal, cotangent: Term) -> bool:
@@ -62,7 +62,7 @@ def _add_in_place(target: Primal, source: Primal, cotangent: Term) -> bool:
         return False
     addend = Primal(scope, node, node.inputs[1])
     negated = node.op.name == "subtract"
-    addend.receive(lambda: unbroadcast(-cotangent if negated else cotangent, addend))
+    addend.receive(lambda: unbroadcast(-cotangent if negated else cotangent, addend, target))
     source.receive_nothing()
     return True
 

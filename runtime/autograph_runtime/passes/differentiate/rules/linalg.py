@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autograph_runtime.passes.differentiate.broadcasting import unbroadcast
 from autograph_runtime.passes.differentiate.expansions import expansion
 from autograph_runtime.passes.differentiate.forward import zeros_like
 from autograph_runtime.passes.differentiate.idioms import (
@@ -17,7 +18,6 @@ from autograph_runtime.passes.differentiate.idioms import (
     diagonal_mask,
     either,
     like,
-    unbroadcast,
 )
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import NoDerivative, rule
@@ -64,7 +64,7 @@ def _or_zeros(cotangents: list[Term | None], outputs: list[Primal]) -> list[Term
 def _by_solve(g: Term, out: Primal, a: Primal, b: Primal) -> None:
     solution, g = (out[..., None], g[..., None]) if b.ndim == 1 else (out, g)
     pulled = _solve(a.H, g)
-    a.receive(lambda: unbroadcast(-pulled @ solution.H, a, [b], core=2))
+    a.receive(lambda: unbroadcast(-pulled @ solution.H, a, core=2))
     b.receive(
         lambda: unbroadcast(pulled[..., 0] if b.ndim == 1 else pulled, b, core=min(b.ndim, 2))
     )

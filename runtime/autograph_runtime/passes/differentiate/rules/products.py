@@ -1,6 +1,6 @@
 """Matrix products."""
 
-from autograph_runtime.passes.differentiate.idioms import unbroadcast
+from autograph_runtime.passes.differentiate.broadcasting import unbroadcast
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import rule
 from autograph_runtime.passes.differentiate.terms import Term
@@ -20,8 +20,8 @@ def _matmul(g: Term, out: Primal, left: Primal, right: Primal) -> None:
         left.receive(lambda: _weighted_rows(g, right.mT))
         right.receive(lambda: left.conj()[:, None] * g[..., None, :])
     else:
-        left.receive(lambda: sum_over_batch(g @ right.H, left, right))
-        right.receive(lambda: _by_right_matrix(g, left, right))
+        left.receive(lambda: unbroadcast(g @ right.H, left, out, core=2))
+        right.receive(lambda: _by_right_matrix(g, out, left, right))
 
 
 def _weighted_rows(weights: Term, matrices: Term) -> Term:
@@ -30,14 +30,9 @@ def _weighted_rows(weights: Term, matrices: Term) -> Term:
     return (weights[..., None] * matrices.conj()).sum(range(weights.ndim))
 
 
-def _by_right_matrix(g: Term, left: Term, right: Term) -> Term:
+def _by_right_matrix(g: Term, out: Term, left: Term, right: Term) -> Term:
     sizes = left.type.shape[-1], g.type.shape[-1]
     if right.ndim == 2 < left.ndim and all(sizes):
         # One long product does the sum over the batch as well.
         return left.reshape([-1, left.size(-1)]).H @ g.reshape([-1, g.size(-1)])
-    return sum_over_batch(left.H @ g, right, left)
-
-
-def sum_over_batch(cotangent: Term, operand: Term, other: Term) -> Term:
-    """Undo the broadcasting of two stacks of matrices."""
-    return unbroadcast(cotangent, operand, [other], core=2)
+    return unbroadcast(left.H @ g, right, out, core=2)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from autograph_runtime.graph.template import fill
-from autograph_runtime.passes.differentiate.idioms import unbroadcast
+from autograph_runtime.passes.differentiate.broadcasting import unbroadcast
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import NoDerivative, rule
 from autograph_runtime.passes.differentiate.terms import Term

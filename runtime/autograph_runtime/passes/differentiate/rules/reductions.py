@@ -25,7 +25,7 @@ def _reduce(
     g: Term, out: Primal, x: Primal, ufunc: np.ufunc, axes: Sequence[int], keepdims: bool, **_: Any
 ) -> None:
     def kept(term: Term) -> Term:
-        return term if keepdims else term.expand(axes)
+        return term if keepdims or not term.ndim else term.expand(axes)
 
     if ufunc is np.add:
         x.receive(lambda: kept(g).broadcast_to(x.shape))
@@ -34,7 +34,7 @@ def _reduce(
         ties = chosen.cast(g.dtype).sum(axes, keepdims=True)
         x.receive(lambda: where(chosen, kept(g) / ties, 0))
     else:
-        x.receive(lambda: _as_last_of_scan(ufunc, kept(g), x, axes))
+        x.receive(lambda: _as_last_of_scan(ufunc, g if keepdims else g.expand(axes), x, axes))
 
 
 def _as_last_of_scan(ufunc: np.ufunc, g: Term, x: Term, axes: Sequence[int]) -> Term:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph_runtime.passes.differentiate.idioms import unbroadcast
+from autograph_runtime.passes.differentiate.broadcasting import unbroadcast
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import rule
 from autograph_runtime.passes.differentiate.terms import Size, Term

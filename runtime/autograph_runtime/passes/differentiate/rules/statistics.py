@@ -11,11 +11,11 @@ from autograph_runtime.passes.differentiate.expansions import expansion
 from autograph_runtime.passes.differentiate.idioms import any_layout, axes_of, call, like
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import NoDerivative, rule
-from autograph_runtime.passes.differentiate.terms import Term, arange, lift, product
+from autograph_runtime.passes.differentiate.terms import Term, arange, product
 
 
 def _included(a: Term, where: Any, skips_nan: bool) -> Term:
-    mask = Term(a.builder, lift(a.builder, where)).broadcast_to(a.shape)
+    mask = a.of(where).broadcast_to(a.shape)
     return mask & ~np.isnan(a) if skips_nan else mask
 
 
@@ -154,7 +154,7 @@ expansion("np.percentile", "{}(c, 30)")(functools.partial(_quantile, 0.01))
 
 @expansion("np.median", "{}(c) + {}(c, 1, keepdims=True)")
 def _median(a: Primal, axis: object = None, *, keepdims: bool = False) -> Term:
-    return _quantile(1, a, Term(a.builder, lift(a.builder, 0.5)), axis, keepdims=keepdims)
+    return _quantile(1, a, a.of(0.5), axis, keepdims=keepdims)
 
 
 @expansion("np.cov", "{}(a) + {}(b, rowvar=False, ddof=0) + {}(v, bias=True)")
