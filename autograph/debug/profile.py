@@ -1,11 +1,10 @@
 """`Function.profile`: the time that each line takes."""
 
-import contextlib
 import statistics
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from autograph.debug.copies import Copier
@@ -17,7 +16,7 @@ from autograph.decorator import Function
 from autograph_runtime.backends.native.emitter import Emitter
 from autograph_runtime.graph.aliasing import written_inputs
 
-_REHEARSAL_SECONDS = 0.2
+_REHEARSAL_SECONDS = 0.1
 _MAX_REHEARSALS = 100
 _BAR_WIDTH = 10
 
@@ -47,34 +46,47 @@ def profile(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) 
     return Text("\n".join(heading + table(excerpts_of(plan.concrete._traced), remarks)))
 
 
+def _can_rehearse(plan: Plan) -> bool:
+    """Whether nobody can notice a run on copies."""
+    return plan.backend != "unoptimized" and not any(map(is_visible, plan.graph.walk()))
+
+
 def _measure(plan: Plan) -> list[dict[Stack, float]]:
-    """The last run is the call itself."""
-    timed = TimedGraph(plan.graph_to_change(), "native" if plan.backend == "native" else "numpy")
-    rehearsals = _rehearse(timed, plan)
-    last = timed.run(plan.inputs)
-    if last is None:
+    """The seconds of each line in several runs, of which the last is the call itself."""
+    backend = "native" if plan.backend == "native" else "numpy"
+    timed = TimedGraph(plan.graph_to_change(), backend, into_loops=True)
+    undisturbed: list[float] = []
+    if timed.has_probed_loops and _can_rehearse(plan):
+        # Probes slow a loop down, so they only divide the time that it takes without them.
+        whole = TimedGraph(plan.graph_to_change(), backend, into_loops=False)
+        totals = [whole.totals() for _ in _rehearsals(whole, plan)]
+        undisturbed = [statistics.median(column) for column in zip(*totals, strict=True)]
+    runs = [timed.seconds(undisturbed or timed.totals()) for _ in _rehearsals(timed, plan)]
+    if not timed.run(plan.inputs):
         return _measure(plan.declined())
-    # The first run only warms up.
-    return [*rehearsals[1:], last]
+    return [*runs, timed.seconds(undisturbed or timed.totals())]
 
 
-def _rehearse(timed: TimedGraph, plan: Plan) -> list[dict[Stack, float]]:
-    """Runs on copies, if nobody can notice."""
-    runs: list[dict[Stack, float]] = []
-    if plan.backend == "unoptimized" or any(map(is_visible, plan.graph.walk())):
-        return runs
+def _rehearsals(timed: TimedGraph, plan: Plan) -> Iterator[None]:
+    """Yields after each run on copies, except a first one that only warms up."""
     writes = written_inputs(plan.graph)
     deadline = time.perf_counter() + _REHEARSAL_SECONDS
-    # The call itself will warn and raise, after its writes.
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
-        while len(runs) < _MAX_REHEARSALS and time.perf_counter() < deadline:
-            runs.append(timed.run(Copier().arrays(plan.inputs) if writes else plan.inputs) or {})
-    return runs
+    for number in range(_MAX_REHEARSALS if _can_rehearse(plan) else 0):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                timed.run(Copier().arrays(plan.inputs) if writes else plan.inputs)
+        except Exception:
+            return  # The call itself will raise it, after its writes.
+        is_late = time.perf_counter() > deadline
+        if number or is_late:
+            yield
+        if is_late:
+            return
 
 
 def _caveats(plan: Plan) -> dict[Line, str]:
     remarks = {}
-    if plan.backend == "native":
+    if plan.backend == "native" and not _can_rehearse(plan):
         for node, threading in Emitter(plan.graph).threading.items():
             if is_control(node) and "threaded" in threading and has_probes_inside(node):
                 remarks[line_of(node.position)] = "timed on one thread; a call may use more"

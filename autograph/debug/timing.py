@@ -3,8 +3,8 @@
 import functools
 import importlib
 import itertools
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -34,31 +34,39 @@ class _Segment:
 
 
 class TimedGraph:
-    """It puts its probes into the graph that it is given."""
+    """It puts its probes into the graph that it is given, and `into_loops` if asked."""
 
-    def __init__(self, graph: Graph, backend: str) -> None:
-        self._backend, self._stopwatch = backend, Stopwatch(backend)
+    def __init__(self, graph: Graph, backend: str, into_loops: bool) -> None:
+        self._backend, self._into_loops = backend, into_loops
+        self._stopwatch = Stopwatch(backend)
         self._segments = self._probe_body(graph.body)
         self._run = _compile(graph, backend)
 
-    def run(self, inputs: Sequence[Any]) -> dict[Stack, float] | None:
-        """Seconds for each line. None, with nothing done, if native code declines the inputs."""
-        self._stopwatch.reset(_overhead(self._backend))
-        if self._run(*inputs) is None:
-            return None
-        seconds: dict[Stack, float] = {}
-        for stack, nanoseconds in self._divide(self._segments, 1.0):
-            seconds[stack] = seconds.get(stack, 0.0) + nanoseconds / 1e9
-        return seconds
+    @property
+    def has_probed_loops(self) -> bool:
+        return any(segment.parts for segment in self._segments)
 
-    def _divide(self, segments: list[_Segment], scale: float) -> Iterator[tuple[Stack, float]]:
-        for segment in segments:
-            total = self._total(segment) * scale
+    def run(self, inputs: Sequence[Any]) -> bool:
+        """False, with nothing done, if native code declines the inputs."""
+        self._stopwatch.reset(_overhead(self._backend))
+        return self._run(*inputs) is not None
+
+    def totals(self) -> list[float]:
+        """The last run's seconds in each segment outside loops, where a loop counts as one."""
+        return [self._total(segment) / 1e9 for segment in self._segments]
+
+    def seconds(self, totals: Sequence[float]) -> dict[Stack, float]:
+        """Divides such totals among the lines, in the proportions of the last run."""
+        seconds: defaultdict[Stack, float] = defaultdict(float)
+        pending = list(zip(self._segments, totals, strict=True))
+        while pending:
+            segment, total = pending.pop()
             if sampled := sum(map(self._total, segment.parts)):
-                yield from self._divide(segment.parts, total / sampled)
+                pending += [(part, total * self._total(part) / sampled) for part in segment.parts]
             else:
                 for stack, share in segment.shares.items():
-                    yield stack, total * share / segment.shares.total()
+                    seconds[stack] += total * share / segment.shares.total()
+        return seconds
 
     def _total(self, segment: _Segment) -> int:
         return max(int(self._stopwatch.table[segment.place]), 0)
@@ -82,7 +90,7 @@ class TimedGraph:
                     segments += self._probe(branch, loop)
                 continue
             segment = _Segment(self._stopwatch.new_segment(), _shares(run[0]))
-            if is_loop and has_probes_inside(run[0]):
+            if is_loop and self._into_loops and has_probes_inside(run[0]):
                 segment.parts = self._probe_body(run[0].blocks[0])
             elif is_loop:
                 segment.shares = Counter(_stacks_in(run[0].blocks[0])) or segment.shares

@@ -70,6 +70,7 @@ def test_work_on_several_threads():
         for i in range(len(out)):
             gap = first[i] - second[i]
             out[i] = math.atan(math.sin(gap))
+        print("done")
 
     a, out = np.linspace(1, 0, 2**17), np.ones(2**17)
     compiled = autograph.function(threaded)
