@@ -21,7 +21,9 @@ class Copier:
         self._memo: dict[int, Any] = {}
 
     def deep(self, value: Any) -> Any:
-        self._copy_arrays(list(_arrays_in(value)))
+        parts = list(_parts_of(value))
+        self._copy_arrays(list(filter(_is_plain_array, parts)))
+        self._memo.update((id(part), part) for part in parts if type(part) is types.ModuleType)
         return copy.deepcopy(value, self._memo)
 
     def arrays(self, values: Sequence[Any]) -> list[Any]:
@@ -34,7 +36,7 @@ class Copier:
 
     def made(self) -> set[int]:
         """The identities of the copies, and of the dictionaries that hold their attributes."""
-        copies = list(self._memo.values())
+        copies = [made for key, made in self._memo.items() if id(made) != key]
         return {id(each) for made in copies for each in (made, getattr(made, "__dict__", made))}
 
     def _copy_arrays(self, arrays: list[Any]) -> None:
@@ -65,13 +67,11 @@ def _is_plain_array(value: Any) -> bool:
     return type(value) is np.ndarray and value.size > 0 and not value.dtype.hasobject
 
 
-def _arrays_in(value: Any) -> Iterator[Any]:
+def _parts_of(value: Any) -> Iterator[Any]:
     pending, seen = [value], {}
     while pending:
         value = pending.pop()
-        if id(value) in seen or isinstance(value, _NEVER_COPIED):
-            continue
-        seen[id(value)] = value
-        if _is_plain_array(value):
+        if id(value) not in seen:
+            seen[id(value)] = value
             yield value
-        pending += gc.get_referents(value)
+            pending += [] if isinstance(value, _NEVER_COPIED) else gc.get_referents(value)

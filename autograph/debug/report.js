@@ -8,7 +8,7 @@ function lineOf(element) {
   return linked && [...linked.classList].find((name) => name.startsWith("line-"));
 }
 
-/** Scrolls a pane to its first lit element, unless one is in view already. */
+/** Scrolls a pane to its first lit element, unless all are in view already. */
 function reveal(pane) {
   const view = pane.getBoundingClientRect();
   const boxes = [...pane.querySelectorAll(".lit:not(.cluster)")].map((element) =>
@@ -16,7 +16,7 @@ function reveal(pane) {
   const sideways = pane.classList.contains("drawing");
   const isInView = (box) => box.top >= view.top && box.bottom <= view.bottom &&
     (!sideways || (box.left >= view.left && box.right <= view.right));
-  if (boxes.length && !boxes.some(isInView)) {
+  if (!boxes.every(isInView)) {
     const [box] = boxes;
     const across = sideways ? (box.left + box.right - view.left - view.right) / 2 : 0;
     pane.scrollBy(across, box.top - view.top - view.height / 3);
@@ -56,6 +56,10 @@ for (const radio of document.getElementsByName("graph")) {
       reveal(pane);
     }
   });
+}
+
+for (const pane of document.querySelectorAll(".drawing")) {
+  pane.scrollLeft = (pane.scrollWidth - pane.clientWidth) / 2;
 }
 
 document.getElementById("fit").addEventListener("change", ({ target }) => {

@@ -62,6 +62,41 @@ def in_a_helper(x):
         x = look(x, step + 1.0)
 
 
+class Tally:
+    def __init__(self):
+        self.total = 0.0
+
+    def add(self, value):
+        self.total += value
+        breakpoint()
+
+
+def in_a_method(x):
+    tally = Tally()
+    for value in x:
+        tally.add(value)
+
+
+def in_a_generator(x):
+    def halves(rows):
+        for row in rows:
+            half = row / 2
+            breakpoint()
+            yield half
+
+    return sum(halves((x[0], x[1])))
+
+
+def in_a_handler(x):
+    steps = 0
+    try:
+        while steps < 9:
+            x[0] = x[steps]
+            steps += 1
+    except IndexError:
+        breakpoint()
+
+
 def enclosing(offset):
     def with_a_free_variable(x):
         y = x + offset
@@ -73,7 +108,16 @@ def enclosing(offset):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
-    "fn", [on_the_path_taken, after_writes, in_a_helper, enclosing(np.ones(4))]
+    "fn",
+    [
+        on_the_path_taken,
+        after_writes,
+        in_a_helper,
+        enclosing(np.ones(4)),
+        in_a_method,
+        in_a_generator,
+        in_a_handler,
+    ],
 )
 def test_stops_are_those_of_plain_python(stops, fn, backend):
     x = np.array([-1.0, -2.0, 3.0, -4.0])

@@ -135,6 +135,15 @@ def test_an_effect_that_would_double_is_refused(fn, capsys):
     assert capsys.readouterr().err == ""
 
 
+def test_a_module_is_shared_rather_than_copied():
+    def stores(module):
+        module.stored = 1
+
+    assert autograph.function(lambda xp, x: xp.sin(x)).verify(np, np.ones(2))
+    with pytest.raises(autograph.StagingError, match="would happen twice"):
+        autograph.function(stores).verify(types.ModuleType("scratch"))
+
+
 def test_an_argument_that_cannot_be_copied():
     with pytest.raises(autograph.StagingError, match="needs copies of the arguments"):
         autograph.function(lambda lock: 1).verify(threading.Lock())
