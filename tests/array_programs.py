@@ -54,7 +54,8 @@ class Program:
     def _recipe(self):
         random, shape = self.random, self.shape
         if random.random() < 0.3:
-            shape = [1 if random.random() < 0.3 else n for n in shape[random.randrange(len(shape)) :]]
+            last_axes = shape[random.randrange(len(shape)) :]
+            shape = [1 if random.random() < 0.3 else n for n in last_axes]
         dtype = self.dtype if random.random() < 0.8 else random.choice(DTYPES)
         layout = random.choice(["C"] * 6 + ["F", "inner", "stepped"])
         return tuple(shape), dtype, layout, random.random() < 0.1, random.randrange(100)
@@ -126,7 +127,9 @@ def _is_exact(value):
 def _array(shape, dtype, layout, has_nan, seed):
     rng = np.random.default_rng(seed)
     room = {"inner": [n + 2 for n in shape], "stepped": [2 * n for n in shape]}.get(layout, shape)
-    items = rng.integers(-3, 4, room) + (1j * rng.integers(-2, 3, room) if "complex" in dtype else 0)
+    items = rng.integers(-3, 4, room)
+    if "complex" in dtype:
+        items = items + 1j * rng.integers(-2, 3, room)
     array = items.astype(dtype, order="F" if layout == "F" else "C")
     if has_nan and "float" in dtype:
         array[rng.random(room) < 0.05] = np.nan

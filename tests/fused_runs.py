@@ -3,7 +3,6 @@
 import copy
 
 import numpy as np
-from graphs import assert_same, outcome
 
 import autograph
 from autograph_runtime.backends import native
@@ -11,6 +10,7 @@ from autograph_runtime.backends.native import loops
 from autograph_runtime.graph.verifier import verify
 from autograph_runtime.passes import optimize
 from autograph_runtime.passes.fuse import fuse
+from graphs import assert_same, outcome
 
 
 def staged(function, *examples, any_size=False):
