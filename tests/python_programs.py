@@ -2,6 +2,7 @@
 # The programs are spelled as users spell them.
 """Programs that use Python itself. Each takes one float vector, of any length."""
 
+import bisect
 import cmath
 import collections
 import contextlib
@@ -285,6 +286,37 @@ def dict_keyed_by_data(x):
 
 
 @program
+def tables_keyed_by_integers(x):
+    memo, seen, groups = {(0, 0): 1}, {0}, collections.defaultdict(list)
+    for step in range(10 * len(x)):
+        key = (step % 7, int(x[step % len(x)]) * step)
+        memo[key] = memo.get(key, 0) + memo[0, 0]
+        seen.add(-key[1])
+        groups[step % 3].append(key[0])
+    busiest = max(memo, key=memo.get)
+    return busiest, len(seen), 3 in seen, sum(memo.values()), dict(memo), groups, memo[1, 5]
+
+
+@program
+def tables_that_must_be_real(x):
+    ids, seen, by_value = {}, set(), {}
+    for v in x:
+        ids.setdefault(int(v), len(ids))
+        seen.add(int(v) * 8)
+        by_value[v] = True
+    ids.pop(1, None)
+    return ids, list(seen), by_value, ids == {}
+
+
+@program
+def table_grown_while_iterated(x):
+    table = {int(v): v for v in x}
+    for key in table:
+        table[abs(key)] = 0.0 * x[0]
+    return table
+
+
+@program
 def dict_keyed_by_counter(x):
     cache = {}
     for layer in range(3):
@@ -327,6 +359,64 @@ def standard_containers(x):
         groups[bool(v > 0)].append(float(v))
         heapq.heappush(heap, float(v))
     return list(window), dict(groups), heap[:1], collections.Counter(v > 0 for v in x)[True]
+
+
+@program
+def heaps(x):
+    heap = [(v, i) for i, v in enumerate(x)]
+    heapq.heapify(heap)
+    drawn = [heapq.heappushpop(heap, (v + 1, -1)) for v in x]
+    for i, v in enumerate(x):
+        heapq.heappush(heap, (-v, i))
+        drawn.append(heapq.heappop(heap) if i % 2 else heapq.heapreplace(heap, (v * 2, i)))
+    return heap, drawn, heapq.heappop(heap)
+
+
+@program
+def binary_searches(x):
+    edges = np.sort(x)
+    return [(bisect.bisect_left(edges, v), bisect.bisect(LONG, v), bisect.bisect((0, 2), v)) for v in x]
+
+
+@program
+def queues(x):
+    queue, total = collections.deque([0]), 0.0
+    for step in range(100 * len(x)):
+        queue.append(step)
+        queue.append(-step)
+        total += queue.popleft() + queue[-1] + queue[0] + (queue.pop() if step % 3 else 0)
+    returned = collections.deque(x)
+    returned.rotate()
+    return total, len(queue), isinstance(queue, collections.deque), returned, returned.popleft()
+
+
+@program
+def strings_at_staged_places(x):
+    text, vowels, code = "the quick brown fox", 0, 0
+    for letter in text:
+        vowels += letter in "aeiou"
+        code = (code * 31 + ord(letter)) % 1009
+    return vowels, code, [text[int(v)].upper() for v in x], text[len(x)] < text[0]
+
+
+@program
+def ints_beyond_64_bits(x):
+    product = 1
+    for v in x:
+        product *= int(v) + 2**40
+    return product
+
+
+@program
+def exceptions_as_objects(x):
+    try:
+        try:
+            OPTIONS["missing"]
+        except KeyError as error:
+            error.add_note("noted")
+            raise ValueError("outer")  # noqa: B904
+    except ValueError as error:
+        return error.__context__.__notes__
 
 
 @program

@@ -159,7 +159,7 @@ def _isinstance(value: Any, classes: Any) -> Any:
     cls = class_of(value)
     if cls is None or isinstance(classes, Symbolic):
         return host_query(isinstance, value, classes, result=BOOL)
-    if isinstance(value, Symbolic):
+    if cls is not type(value):
         return natively(issubclass, cls, classes)
     return natively(isinstance, value, classes)
 

@@ -5,7 +5,7 @@ import functools
 import types
 from typing import Any
 
-from autograph.trace import mappings, outside, state
+from autograph.trace import mappings, outside, prelude, state
 from autograph.trace.branches import if_unbound
 from autograph.trace.characters import Character
 from autograph.trace.export import is_local_class
@@ -28,7 +28,7 @@ _STANDS_FOR: dict[type, type] = {Character: str, StagedList: list, StagedRange: 
 def class_of(value: Any) -> type | None:
     """`type(value)`, or None if only the run can know it."""
     if not isinstance(value, Symbolic):
-        return type(value)
+        return value.real if isinstance(value, prelude.StandIn) else type(value)
     if isinstance(value, Staged):
         return value.type.cls if isinstance(value.type, ObjectType) else value.tensor.python_type
     if isinstance(value, LocalIterator):
@@ -47,7 +47,7 @@ def class_place(cls: type, name: str) -> outside.Place:
 
 def can_change(cls: type) -> bool:
     """Whether the class is one that the program could alter between calls."""
-    return is_users_class(cls) and not is_local_class(cls)
+    return is_users_class(cls) and not is_local_class(cls) and not issubclass(cls, prelude.StandIn)
 
 
 def find_in_class(cls: type, name: str, after: type | None = None) -> Any:

@@ -15,7 +15,7 @@ from autograph.trace.values import Choice, Staged
 from autograph_runtime import ops
 from autograph_runtime.errors import quote
 from autograph_runtime.graph.nodes import Node, Value
-from autograph_runtime.graph.template import map_leaves
+from autograph_runtime.graph.template import leaves, map_leaves
 from autograph_runtime.graph.types import ListType, TensorType
 
 _COPIES_WORTH_MAKING = 256
@@ -42,7 +42,7 @@ def concrete(value: Any, what: str) -> Any:
     def leaf(item: Any) -> Any:
         if not isinstance(item, Staged | Choice):
             return item
-        known = _evaluate(item, insist=True)
+        known = _evaluate(item)
         if known is item:
             _refuse_data(item, what)
         return known
@@ -50,11 +50,19 @@ def concrete(value: Any, what: str) -> Any:
     return map_leaves(leaf, value)
 
 
-def concrete_if_possible(value: Any) -> Any:
-    """Like `concrete`, but leaves staged what comes from data or from a long loop."""
+def concrete_if_possible(value: Any, most_copies: int = _COPIES_WORTH_MAKING) -> Any:
+    """Like `concrete`, but leaves the value as it is if any of it comes from data or a long loop."""
+    staged = [item for item in leaves(value) if isinstance(item, Staged | Choice)]
+    origins = [_origins(item.tag if isinstance(item, Choice) else item.value) for item in staged]
+    trips = {loop.site: loop.trips for each in origins for loop in each.loops}
+    if not staged or any(each.data is not None for each in origins):
+        return value
+    if None in trips.values() and any(each.pins for each in origins):
+        return value  # Pinning would cost a trace for every size.
+    if trips and trace().copies * math.prod(count or 1 for count in trips.values()) > most_copies:
+        return value
     return map_leaves(
-        lambda item: _evaluate(item, insist=False) if isinstance(item, Staged | Choice) else item,
-        value,
+        lambda item: _evaluate(item) if isinstance(item, Staged | Choice) else item, value
     )
 
 
@@ -75,15 +83,10 @@ def _refuse_data(item: Staged | Choice, what: str) -> None:
     refuse(f"Python needs {what}{named} while tracing, but it depends on {origin}.", remedy)
 
 
-def _evaluate(item: Staged | Choice, insist: bool) -> Any:
+def _evaluate(item: Staged | Choice) -> Any:
     value = item.tag if isinstance(item, Choice) else item.value
     state, origins = trace(), _origins(value)
     if origins.data is not None:
-        return item
-    if not insist and any(loop.trips is None for loop in origins.loops) and origins.pins:
-        return item  # Pinning would cost a trace for every size.
-    trips = {loop.site: loop.trips or 1 for loop in origins.loops}
-    if not insist and trips and state.copies * math.prod(trips.values()) > _COPIES_WORTH_MAKING:
         return item
     pins = origins.pins - state.decisions.pinned
     loops = {loop.site for loop in origins.loops} - state.decisions.unrolled

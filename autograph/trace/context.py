@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from autograph.convert import code_role
 from autograph.convert.positions import columns_at
 from autograph.operators.stager import current
+from autograph.trace import prelude
 from autograph.trace.decisions import Decisions, Site
 from autograph.trace.guards import Guards
 from autograph.trace.history import History
@@ -60,6 +61,8 @@ class Trace:
     copies: int = 1
     """How many times the loops being unrolled repeat the current code."""
     raising_nodes: int = 0
+    is_void: bool = False
+    """It goes on only to learn more before the next attempt, which saves restarts."""
     signal: Signal | None = None
     """Remembered in case a bare `except` in a generator swallows it."""
 
@@ -134,6 +137,8 @@ def position() -> Position:
         return call.definition
     frame, function = found
     code = frame.f_code
+    if code.co_filename == prelude.__file__:
+        return call.position or call.definition
     columns = columns_at(code, frame.f_lasti)
     return Position(code.co_filename, frame.f_lineno, function, call.position, columns)
 

@@ -16,6 +16,8 @@ class Decisions:
     """Loops whose counters Python needs."""
     staged_lists: dict[Site, Any] = field(default_factory=dict)
     """Where lists are made whose length is known only at run time, with the form of their items."""
+    keyed_by_data: set[Site] = field(default_factory=set)
+    """Where dicts and sets are made whose keys are known only at run time."""
     hosted: set[Site] = field(default_factory=set)
     """Where objects are made that must really exist at run time."""
     volatile: set[str] = field(default_factory=set)
@@ -27,4 +29,5 @@ class Decisions:
     def start_over(self) -> None:
         """A pin or an unrolled loop may make a staged list or a run-time object needless."""
         self.staged_lists.clear()
+        self.keyed_by_data.clear()
         self.hosted.clear()

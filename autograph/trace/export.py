@@ -4,10 +4,10 @@ import copy
 import types
 from typing import Any
 
-from autograph.trace import closures, outside
+from autograph.trace import closures, outside, prelude
 from autograph.trace.context import refuse, trace
 from autograph.trace.emit import may_change
-from autograph.trace.heap import Snapshot, birth_of, make_at_run_time, note_copy
+from autograph.trace.heap import Snapshot, birth_of, make_at_run_time, make_stand_in_real, note_copy
 from autograph.trace.kinds import is_local_function, is_users_class, make_instance
 from autograph.trace.values import (
     Choice,
@@ -75,6 +75,8 @@ class Exporter:
 
     def _made_here(self, value: Any) -> Any:
         birth = birth_of(value)
+        if isinstance(value, prelude.StandIn) and not isinstance(value, prelude.Dict):
+            make_stand_in_real(value)
         if id(value) in self._open:
             if birth is not None:
                 make_at_run_time(birth)
@@ -94,6 +96,11 @@ class Exporter:
             may_change(value.columns)
             columns = tuple(map(self.operand, value.columns))
             return columns[0] if value.template == Operand(0) else Rows(columns, value.template)
+        if isinstance(value, prelude.Dict):
+            fields = vars(value)
+            pairs = Construct(zip, self.template((fields["_keys"], fields["_values"])))
+            factory = [self.template(fields["_factory"])] if "_factory" in fields else []
+            return Construct(value.real, (*factory, pairs))
         held = Snapshot.of(value)
         keys, items = self.template(held.keys), self.template(held.items)
         if held.cls is list:

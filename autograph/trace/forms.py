@@ -153,25 +153,35 @@ def make_reference(birth: Birth, items: Sequence[Any] | None = None) -> None:
         make_at_run_time(birth)
     forms = [item_form(item) for item in (birth.made if items is None else items)]
     restage_list(birth, functools.reduce(join, forms) if forms else None)
+    restart()
 
 
-def restage_list(birth: Birth, element: Form | None) -> NoReturn:
-    """Start again, with this list as a staged one whose items have this form."""
+def restage_list(birth: Birth, element: Form | None) -> None:
+    """Decide that this list is a staged one whose items have this form. The attempt is void."""
     state = trace()
     if element is not None and not is_portable(element):
-        # A staged list cannot hold functions and the like, but an unrolled loop needs none.
-        loops = [loop for loop in state.open_loops if loop.start > birth.time]
-        sites = {loop.site for loop in loops if loop.trips} - state.decisions.unrolled
-        if not sites:
-            make_at_run_time(birth)
-        state.decisions.unrolled |= sites
-        state.decisions.start_over()
-        restart()
+        _unroll_or_make_real(birth)
     known = state.decisions.staged_lists
     # What was learnt about lists of lists may rest on the old form of this one.
     stale = [where for where, form in known.items() if form and _holds_list_from(form, birth.sites)]
     known.update(dict.fromkeys(stale))
-    known.update(dict.fromkeys(birth.sites, element))
+    for where in birth.sites:
+        earlier = known.get(where)
+        known[where] = join(earlier, element) if earlier and element else element
+    state.is_void = True
+    if stale:
+        restart()
+
+
+def _unroll_or_make_real(birth: Birth) -> NoReturn:
+    """A staged list cannot hold functions and the like, but an unrolled loop needs none."""
+    state = trace()
+    loops = [loop for loop in state.open_loops if loop.start > birth.time]
+    sites = {loop.site for loop in loops if loop.trips} - state.decisions.unrolled
+    if not sites:
+        make_at_run_time(birth)
+    state.decisions.unrolled |= sites
+    state.decisions.start_over()
     restart()
 
 

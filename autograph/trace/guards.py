@@ -41,6 +41,16 @@ class Step:
     meaning: Meaning | None = None
     fetched: Source | None = None
 
+    def holds(self, scope: dict[str, Any]) -> bool:
+        """Run it. A fetch adds its variable to the scope."""
+        try:
+            if self.is_test:
+                return bool(eval(self.code, scope))
+            exec(self.code, scope)
+        except Exception:
+            return False
+        return True
+
     @property
     def variables(self) -> set[str]:
         """The names in its code, which include those of the variables that it uses."""

@@ -104,6 +104,11 @@ def make_at_run_time(birth: Birth) -> NoReturn:
     restart()
 
 
+def make_stand_in_real(stand_in: Any) -> NoReturn:
+    """A view of a dict is real once the dict is."""
+    make_at_run_time(trace().journal.births[id(vars(stand_in).get("_holder", stand_in))])
+
+
 def raise_for_real(error: BaseException) -> NoReturn:
     """The program changes an exception, so each run must have its own to change."""
     where = trace().exception_sites.get(id(error))

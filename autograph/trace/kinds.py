@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from autograph.convert import code_role, is_library
+from autograph.trace import prelude
 from autograph.trace.context import trace
 
 _TRANSPARENT_BASES = ("abc", "typing", "collections.abc")
@@ -26,14 +27,17 @@ def is_generated(function: Any) -> bool:
 
 
 def is_users_function(value: Any) -> bool:
-    return (
-        type(value) is types.FunctionType
-        and not is_library(value)
-        and not _is_other_package(value.__code__.co_filename, value.__globals__.get("__name__"))
-    )
+    if type(value) is not types.FunctionType:
+        return False
+    if value.__globals__ is vars(prelude):
+        return value not in (prelude.needs_real_object, prelude.spread)
+    filename, module = value.__code__.co_filename, value.__globals__.get("__name__")
+    return not is_library(value) and not _is_other_package(filename, module)
 
 
 def is_users_class(cls: type) -> bool:
+    if issubclass(cls, prelude.StandIn):
+        return True
     filename = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
     return not is_library(cls) and not _is_other_package(filename, cls.__module__)
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from autograph.trace import forms, loops
-from autograph.trace.context import restart, site, trace
+from autograph.trace import forms, loops, prelude
+from autograph.trace.context import invoke, restart, site, trace
 from autograph.trace.emit import emit, lift
 from autograph.trace.export import Exporter
 from autograph.trace.heap import Snapshot, assign, birth_of, make_at_run_time, note_copy, variable
 from autograph.trace.host import as_object
 from autograph.trace.journal import Birth
+from autograph.trace.signals import Unreachable
 from autograph.trace.values import Choice, Staged, StagedList
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Op, Value
@@ -22,6 +23,11 @@ def born(made: Any, role: str = "") -> Any:
     decisions, sites = state.decisions, frozenset([where])
     if type(made) is list and where in decisions.staged_lists and where not in decisions.hosted:
         return _staged(made, decisions.staged_lists[where], sites)
+    if where in decisions.keyed_by_data and where not in decisions.hosted and not made:
+        table = object.__new__(prelude.Dict if type(made) is dict else prelude.Set)
+        state.journal.record_birth(table, sites)
+        invoke(type(table).__init__, table)
+        return table
     state.journal.record_birth(made, sites)
     return as_object(made) if where in decisions.hosted else made
 
@@ -35,7 +41,8 @@ def with_births(result: Any) -> Any:
     return tuple(map(with_births, result)) if type(result) is tuple else result
 
 
-def _staged(items: list[Any], element: forms.Form | None, sites: frozenset[Any]) -> StagedList:
+def _layout(element: forms.Form | None) -> tuple[Any, list[Value]]:
+    """The template and the new, empty columns of a list of such items."""
     slot_types = forms.slot_types(element) if element else []
     row = [Value(type_) for type_ in slot_types]
     exporter = Exporter(kept=False)
@@ -43,8 +50,17 @@ def _staged(items: list[Any], element: forms.Form | None, sites: frozenset[Any])
         exporter.operand(slot)
     template = exporter.template(forms.rebuild(element, iter(row))) if element else None
     # Items that are all alike need no slots, but something must count them.
-    columns = [emit(ops.list_new, element=type_).value for type_ in slot_types or [BOOL]]
-    staged = StagedList(element, template, columns)
+    return template, [emit(ops.list_new, element=type_).value for type_ in slot_types or [BOOL]]
+
+
+def _widen(items: StagedList, element: forms.Form) -> None:
+    forms.restage_list(_birth(items), element)
+    items.element = element
+    items.template, items.columns = _layout(element)
+
+
+def _staged(items: list[Any], element: forms.Form | None, sites: frozenset[Any]) -> StagedList:
+    staged = StagedList(element, *_layout(element))
     journal = trace().journal
     journal.record_birth(staged, sites)
     journal.locations["nonempty", id(staged)] = variable("nonempty", False)
@@ -73,7 +89,7 @@ def _row(items: StagedList, item: Any) -> list[Value]:
     form = forms.item_form(item)
     wanted = form if items.element is None else forms.join(items.element, form)
     if wanted != items.element:
-        forms.restage_list(_birth(items), wanted)
+        _widen(items, wanted)
     _note_copies(item)
     return forms.flatten(wanted, item, since=0) or [lift(False)]
 
@@ -93,7 +109,8 @@ def _note_copies(item: Any) -> None:
 
 
 def _write(op: Op, items: StagedList, item: Any, *index: Any) -> None:
-    for column, slot in zip(items.columns, _row(items, item), strict=True):
+    row = _row(items, item)
+    for column, slot in zip(items.columns, row, strict=True):
         emit(op, column, *index, slot)
     nonempty = trace().journal.locations.get(("nonempty", id(items)))
     if nonempty is not None:
@@ -114,7 +131,9 @@ def put(items: StagedList, index: Any, item: Any) -> None:
 
 def _read(op: Op, items: StagedList, index: Any) -> Any:
     slots = [emit(op, column, index).value for column in items.columns]
-    return forms.rebuild(items.element, iter(slots), copied=True) if items.element else None
+    if items.element is None:
+        raise Unreachable  # The list has never had an item, so that node raises.
+    return forms.rebuild(items.element, iter(slots), copied=True)
 
 
 def get(items: StagedList, index: Any) -> Any:
@@ -163,7 +182,7 @@ def as_tensor_list(items: StagedList) -> Staged | None:
     if isinstance(element, forms.Same) and isinstance(
         type_ := lift(element.value).type, TensorType
     ):
-        forms.restage_list(_birth(items), forms.Slot(type_))
+        _widen(items, element := forms.Slot(type_))
     if isinstance(element, forms.Slot) and isinstance(element.type, TensorType):
         return Staged(items.columns[0], nonempty=is_known_nonempty(items))
     return None

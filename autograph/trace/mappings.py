@@ -8,13 +8,16 @@ from typing import Any
 from autograph.trace import outside, state
 from autograph.trace.branches import distribute, if_unbound
 from autograph.trace.concretize import concrete_if_possible
-from autograph.trace.context import fail, trace
+from autograph.trace.context import fail, restart, trace
 from autograph.trace.emit import natively
 from autograph.trace.heap import before_change, birth_of, make_at_run_time
 from autograph.trace.host import host_call
-from autograph.trace.values import UNBOUND, Choice, Symbolic, is_array, is_plain
+from autograph.trace.values import UNBOUND, Choice, Symbolic, is_array, is_plain, is_tensor
+from autograph_runtime.graph.template import leaves
 from autograph_runtime.graph.types import BOOL
 from autograph_runtime.ops import Reach
+
+_SHORT_LOOP = 16
 
 
 @dataclass(eq=False, repr=False)
@@ -28,13 +31,15 @@ class View(Symbolic):
         return operator.methodcaller(self.name), self.holder
 
 
-def known_key(key: Any) -> Any:
+def known_key(holder: Any, key: Any) -> Any:
     """The key as Python would hash it, or `UNBOUND` if only the run can know it."""
     if is_array(key):
         fail(TypeError("unhashable type: 'numpy.ndarray'"))
     if type(key) in (list, dict, set):
         natively(hash, key)
-    key = concrete_if_possible(key)
+    # A local dict can hash integers at run time, so it takes a short loop to be worth unrolling.
+    is_cheap = birth_of(holder) and all(map(is_tensor, leaves(key)))
+    key = concrete_if_possible(key, _SHORT_LOOP) if is_cheap else concrete_if_possible(key)
     return key if _hashes_now(key) else UNBOUND
 
 
@@ -55,13 +60,17 @@ def _is_static(holder: Any, known: Any) -> bool:
     """Whether the trace can work on the container itself, given a result of `known_key`."""
     birth = birth_of(holder)
     if known is UNBOUND and birth is not None:
-        make_at_run_time(birth)
+        keyed = trace().decisions.keyed_by_data
+        if birth.sites <= keyed:
+            make_at_run_time(birth)
+        keyed |= birth.sites
+        restart()
     return known is not UNBOUND and not state.is_volatile(holder)
 
 
 def look_up(holder: Any, key: Any) -> Any:
     """The value under a key of a dict. It may be `UNBOUND`."""
-    known = known_key(key)
+    known = known_key(holder, key)
     if not _is_static(holder, known):
         return state.or_unbound(state.at_run_time(dict.get, holder, key, UNBOUND))
     if outside.source_of(holder) is None:
@@ -81,7 +90,7 @@ def get(holder: Any, key: Any) -> Any:
 def contains(holder: Any, key: Any) -> Any:
     if isinstance(holder, dict):
         return distribute(lambda value: value is not UNBOUND, look_up(holder, key))
-    known = known_key(key)
+    known = known_key(holder, key)
     if known is UNBOUND or state.is_volatile(holder):
         args = (holder, key)
         return host_call(operator.contains, args, reach=Reach.OUTPUT, keeps=False, result=BOOL)
@@ -89,7 +98,7 @@ def contains(holder: Any, key: Any) -> Any:
 
 
 def put(holder: Any, key: Any, value: Any) -> None:
-    known = known_key(key)
+    known = known_key(holder, key)
     if not _is_static(holder, known):
         change_at_run_time(holder, operator.setitem, key, value)
     elif birth_of(holder):
@@ -101,7 +110,7 @@ def put(holder: Any, key: Any, value: Any) -> None:
 
 def change(holder: Any, function: Any, *keys: Any, others: tuple[Any, ...] = ()) -> Any:
     """`function(holder, *keys, *others)`, which may add or remove keys."""
-    known = [known_key(key) for key in keys]
+    known = [known_key(holder, key) for key in keys]
     if birth_of(holder) and all(_is_static(holder, key) for key in known):
         before_change(holder)
         return natively(function, holder, *known, *others)

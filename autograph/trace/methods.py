@@ -13,6 +13,7 @@ from autograph.trace import (
     mappings,
     numpy,
     operations,
+    prelude,
     sequences,
     state,
     subscripts,
@@ -24,6 +25,7 @@ from autograph.trace.emit import natively
 from autograph.trace.forms import make_reference
 from autograph.trace.heap import assign, birth_of, variable
 from autograph.trace.host import TEXT, host_call, mark_reachable, reach_of
+from autograph.trace.kinds import is_transparent
 from autograph.trace.numeric import apply_rule
 from autograph.trace.values import (
     UNBOUND,
@@ -73,6 +75,8 @@ def call_method(holder: Any, name: str, args: Sequence[Any], kwargs: Mapping[str
         rule = lambda args, kwargs: numpy.call_method(holder, name, args, kwargs)  # noqa: E731
         with worded_by_numpy(getattr(np.ndarray, name, None), (holder, *args), kwargs):
             return apply_rule(rule, (tuple(args), dict(kwargs)), by_python)
+    if isinstance(holder, prelude.StandIn) and name != "update":
+        return invoke(invoke(getattr, holder, name), *args, **kwargs)
     if isinstance(holder, iteration.Generator):
         holder.leave_to_python()
     if is_opaque(holder) or is_tensor(holder) or state.is_volatile(holder):
@@ -267,7 +271,9 @@ def _update(holder: Any, other: Any = UNBOUND, /, **named: Any) -> None:
     def put(pair: Any) -> None:
         subscripts.set_item(holder, *iteration.unpack(pair, (None, None)))
 
-    if is_opaque(other) or state.is_volatile(other):
+    if isinstance(other, prelude.Dict):
+        iteration.for_each(invoke(dict.items, other), put)
+    elif is_opaque(other) or state.is_volatile(other) or is_transparent(type(other)):
         host_call(dict.update, (holder, other))
     elif other is not UNBOUND:
         iteration.for_each(mappings.View(other, "items") if isinstance(other, dict) else other, put)

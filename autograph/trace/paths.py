@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from autograph.convert import code_role
 from autograph.convert.positions import columns_at
-from autograph.trace import forms
+from autograph.trace import forms, prelude
 from autograph.trace.context import trace
 from autograph.trace.emit import emit_node
 from autograph.trace.heap import Contents
@@ -86,7 +86,7 @@ def last_user_line(error: BaseException, outermost: Position | None = None) -> P
     while traceback is not None:
         code = traceback.tb_frame.f_code
         role = code_role(code)
-        if role is not None:
+        if role is not None and code.co_filename != prelude.__file__:
             # A generated body continues the function that holds it.
             caller = outermost if where is None else where.caller if role[1] else where
             columns = columns_at(code, traceback.tb_lasti)

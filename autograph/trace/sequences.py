@@ -39,7 +39,7 @@ def as_index(value: Any) -> Any:
 def _to_table(items: list[Any], cls: type) -> np.ndarray[Any, Any]:
     if set(map(type, items)) != {cls}:
         raise TypeError("the list is no longer one of like numbers")
-    return np.array(items, NUMBER_TYPES[cls].dtype)
+    return np.fromiter(items, NUMBER_TYPES[cls].dtype, len(items))
 
 
 def table_of(items: Any, *, needed: bool = False) -> Staged | None:

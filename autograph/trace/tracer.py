@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from autograph.operators.stager import current
-from autograph.trace import breakpoints, gradients, outside, python_calls  # noqa: F401 (for models)
+from autograph.trace import breakpoints, gradients, outside, prelude, python_calls, structures  # noqa: F401 (for models)
 from autograph.trace.context import Call, Trace, invoke, refuse, restart, running, send
 from autograph.trace.decisions import Decisions
 from autograph.trace.export import Exporter
@@ -117,9 +117,11 @@ class Tracer:
             except Refusal as refusal:
                 if wants_full_traceback():
                     refusal.error.__traceback__ = refusal.__traceback__
-                return refusal.error, state
+                if not state.is_void:
+                    return refusal.error, state
             except Exception as error:
-                return _cannot_stage(error, where), state
+                if not state.is_void:
+                    return _cannot_stage(error, where), state
         problem = f"tracing had to start over more than {MAX_RESTARTS} times."
         return StagingError.at(where.filename, where.line, problem, "Split the function up."), state
 
@@ -143,6 +145,8 @@ class Tracer:
         if changing := outside.rewritten_numbers() - self.history.rewritten:
             self.history.rewritten |= changing
             restart()
+        if state.is_void:
+            restart()
         exporter = Exporter(kept=True)
         template = exporter.template(result)
         state.body.results = exporter.operands
@@ -162,6 +166,7 @@ class Tracer:
         state.guards.finish()
         _note_pins(state)
         sources = [source.__code__ for source, _ in state.observed.values()]
+        sources = [code for code in sources if code.co_filename != prelude.__file__]
         return Traced(
             graph,
             state.guards,

@@ -5,7 +5,8 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -15,8 +16,9 @@ from numpy._core import umath
 
 from autograph_runtime import ops
 from autograph_runtime.dumps import Dump
-from autograph_runtime.errors import IntegerTooWide
+from autograph_runtime.errors import AutographError, IntegerTooWide, StagingError
 from autograph_runtime.graph.graph import Graph
+from autograph_runtime.graph.nodes import NOWHERE
 from autograph_runtime.graph.types import INT, OBJECT, TensorType, Type, array_type, covers, type_of
 
 logger = logging.getLogger("autograph")
@@ -144,11 +146,25 @@ class Executable:
     def _variant(self, backend: str, disjoint: bool) -> Run:
         with self._lock:
             if (backend, disjoint) not in self._variants:
-                run = self._compile(backend, disjoint)
+                with self._naming_the_function():
+                    run = self._compile(backend, disjoint)
                 if backend == "native" and self._may_start_over():
                     run = _declining_wide_integers(run)
                 self._variants[backend, disjoint] = run
             return self._variants[backend, disjoint]
+
+    @contextmanager
+    def _naming_the_function(self) -> Iterator[None]:
+        """A fault of the compiler must not pass for an error of the program."""
+        try:
+            yield
+        except AutographError:
+            raise
+        except Exception as error:
+            where = next((node.position for node in self.graph.walk()), NOWHERE)
+            problem = f"this function cannot be compiled ({type(error).__name__}: {error})."
+            remedy = 'Try backend="numpy", or leave the function undecorated.'
+            raise StagingError.at(where.filename, where.line, problem, remedy) from error
 
     def _may_start_over(self) -> bool:
         """Whether the graph computes with Python ints, and leaves no mark until it ends."""

@@ -54,8 +54,8 @@ def _origin(where: _Axis, budget: list[int]) -> _Axis | Value:
 
 def _axes_alike(node: Node, axis: int) -> list[_Axis]:
     """The operands' axes that are broadcast to give this axis of the result."""
-    from_end = axis - node.outputs[0].tensor.ndim if node.outputs else 0
     if isinstance(node.op, ops.Elementwise) or node.op in (ops.where, ops.astype, ops.accumulate):
+        from_end = axis - node.outputs[0].tensor.ndim
         long = [v for v in node.inputs if v.tensor.ndim >= -from_end]
         return [(v, v.tensor.ndim + from_end) for v in long if v.tensor.shape[from_end] != 1]
     if node.op is ops.transpose:
