@@ -4,7 +4,7 @@ import statistics
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from autograph.debug.copies import Copier
@@ -14,6 +14,7 @@ from autograph.debug.plan import Plan, is_control, members, steps_of
 from autograph.debug.timing import Stack, TimedGraph, has_probes_inside
 from autograph.decorator import Function
 from autograph_runtime.backends.native.emitter import Emitter
+from autograph_runtime.executable import _declining_wide_integers
 from autograph_runtime.graph.aliasing import written_inputs
 
 _REHEARSAL_SECONDS = 0.1
@@ -28,7 +29,7 @@ def profile(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) 
         raise function._refusal(
             "XLA does not tell which line takes the time.", 'Profile it with backend="native".'
         )
-    runs = _measure(plan)
+    plan, runs = _measure(plan)
     stacks = {stack for run in runs for stack in run}
     seconds = {stack: statistics.median(run.get(stack, 0) for run in runs) for stack in stacks}
     total = sum(seconds.values())
@@ -51,8 +52,8 @@ def _can_rehearse(plan: Plan) -> bool:
     return plan.backend != "unoptimized" and not any(map(is_visible, plan.graph.walk()))
 
 
-def _measure(plan: Plan) -> list[dict[Stack, float]]:
-    """The seconds of each line in several runs, of which the last is the call itself."""
+def _measure(plan: Plan) -> tuple[Plan, list[dict[Stack, float]]]:
+    """What ran, and the seconds of each line in each run. The last is the call itself."""
     backend = "native" if plan.backend == "native" else "numpy"
     timed = TimedGraph(plan.graph_to_change(), backend, into_loops=True)
     undisturbed: list[float] = []
@@ -62,9 +63,12 @@ def _measure(plan: Plan) -> list[dict[Stack, float]]:
         totals = [whole.totals() for _ in _rehearsals(whole, plan)]
         undisturbed = [statistics.median(column) for column in zip(*totals, strict=True)]
     runs = [timed.seconds(undisturbed or timed.totals()) for _ in _rehearsals(timed, plan)]
-    if not timed.run(plan.inputs):
+    run: Callable[..., bool | None] = timed.run
+    if backend == "native" and plan.concrete._executable._may_start_over():
+        run = _declining_wide_integers(run)
+    if not run(plan.inputs):
         return _measure(plan.declined())
-    return [*runs, timed.seconds(undisturbed or timed.totals())]
+    return plan, [*runs, timed.seconds(undisturbed or timed.totals())]
 
 
 def _rehearsals(timed: TimedGraph, plan: Plan) -> Iterator[None]:

@@ -17,6 +17,8 @@ from autograph_runtime.graph.nodes import Position
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
+_WRAPPERS = ("contextlib", "functools", "numpy._core._ufunc_config")
+"""Their frames are hidden where our code has called them."""
 _CALLEE = "<callee>"
 # The loop's jump makes a debugger that was started by the call stop on this same line.
 _STAND_IN = f"for () in [()]: {_CALLEE!r}.__call__()"
@@ -100,10 +102,13 @@ def hiding_frames(function: Callable[_P, _R]) -> Callable[_P, _R]:
 def _visible(traceback: types.TracebackType | None) -> types.TracebackType | None:
     if wants_full_traceback():
         return traceback
+    shown, is_hidden = [], False
+    for entry in _entries(traceback):
+        is_hidden = _is_ours(entry) or (is_hidden and _module_of(entry) in _WRAPPERS)
+        shown += [] if is_hidden else [entry]
     kept = None
-    for entry in reversed(list(_entries(traceback))):
-        if not _is_ours(entry):
-            kept = types.TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    for entry in reversed(shown):
+        kept = types.TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     return kept
 
 
@@ -118,5 +123,8 @@ def _is_stand_in(entry: types.TracebackType) -> bool:
 
 
 def _is_ours(entry: types.TracebackType) -> bool:
-    package = str(entry.tb_frame.f_globals.get("__name__")).partition(".")[0]
-    return package in ("autograph", __package__)
+    return _module_of(entry).partition(".")[0] in ("autograph", __package__)
+
+
+def _module_of(entry: types.TracebackType) -> str:
+    return str(entry.tb_frame.f_globals.get("__name__"))

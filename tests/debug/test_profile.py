@@ -115,6 +115,16 @@ def test_inputs_that_native_code_declines():
     assert "on NumPy kernels" in autograph.function(scalar_work).profile(unaligned)
 
 
+def test_an_int_that_outgrows_native_code():
+    def power(x):
+        result = 1
+        for _ in x:
+            result *= 3
+        return result
+
+    assert "beyond 64 bits" in autograph.function(power).profile(np.ones(90))
+
+
 def test_under_errstate_it_times_the_graph_as_traced():
     with np.errstate(all="raise"):
         listing = autograph.function(scalar_work).profile(np.ones(3))

@@ -76,6 +76,11 @@ def over_several_lines(x, n):
     )
 
 
+def under_errstate(x, n):
+    with np.errstate(divide="raise"):
+        return n / (x - 1)
+
+
 def on_the_host(value):
     return {}[value]
 
@@ -101,7 +106,15 @@ def own_lines(frames):
     "fn",
     [
         *(past_the_end, through_handlers, shapes_clash, shapes_clash_at_run_time, raises),
-        *(in_a_comprehension, divides, singular, misspelled, over_several_lines, calls_the_host),
+        *(
+            in_a_comprehension,
+            divides,
+            singular,
+            misspelled,
+            over_several_lines,
+            calls_the_host,
+            under_errstate,
+        ),
     ],
 )
 def test_error_is_as_in_plain_python(fn, backend):
@@ -110,7 +123,7 @@ def test_error_is_as_in_plain_python(fn, backend):
     assert (type(error), str(error)) == (type(wanted), str(wanted))
     assert [source_of(f) for f in frames if f.filename == __file__] == own_lines(wanted_frames)
     assert frames[0].name == fn.__name__
-    assert all(frame.filename == __file__ or "/numpy/" in frame.filename for frame in frames)
+    assert all(frame.filename == __file__ or "/linalg/" in frame.filename for frame in frames)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -188,8 +201,10 @@ def test_full_traceback_shows_the_compiler(monkeypatch, fn):
 
 def test_a_fault_of_the_compiler_keeps_its_frames(monkeypatch):
     monkeypatch.setattr("autograph_runtime.passes.optimize", None)
-    _, frames = failure(autograph.function(combine), np.ones(3), np.ones(3))
-    assert frames[-1].filename.endswith("executable.py")
+    error, _ = failure(autograph.function(combine), np.ones(3), np.ones(3))
+    assert traceback.extract_tb(error.__cause__.__traceback__)[-1].filename.endswith(
+        "executable.py"
+    )
 
 
 @pytest.mark.parametrize("entry", ["__call__", "get_concrete_function", "explain"])
