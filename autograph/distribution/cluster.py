@@ -64,9 +64,12 @@ class Cluster:
         client = self._current_client()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            if (client.id, saved) not in self._graphs:
-                self._graphs[client.id, saved] = client.submit(worker.hold, saved, pure=False)
-            common = self._graphs[client.id, saved], client.submit(worker.hold, shared, pure=False)
+            graph = self._graphs.get((client.id, saved))
+            if graph is None or graph.cancelled():
+                graph = self._graphs[client.id, saved] = client.submit(
+                    worker.hold, saved, pure=False
+                )
+            common = graph, client.submit(worker.hold, shared, pure=False)
             parts = _stored_parts if any(map(is_dask_array, arrays)) else _sliced_parts
             lengths, futures = [], []
             for length, pieces, address in parts(client, arrays):

@@ -19,7 +19,7 @@ def _concat(values: Sequence[Any], lengths: Sequence[int]) -> Any:
 
 def _sum(values: Sequence[Any], lengths: Sequence[int]) -> Any:
     # `+` of NumPy's bools is `or`, where `np.sum` counts them.
-    counted = (value * 1 if np.result_type(value) == bool else value for value in values)
+    counted = (value * 1 if np.result_type(value).kind == "b" else value for value in values)
     return functools.reduce(operator.add, counted)
 
 
@@ -60,9 +60,8 @@ def combined(
                 return COMBINERS[combine](values, lengths)
         elif combine == "concat" and all(type(value) is list for value in values):
             return list(itertools.chain.from_iterable(values))
-        elif all(value is None or isinstance(value, str | type) for value in values):
-            if len(set(values)) == 1:
-                return values[0]
+        elif isinstance(values[0], str | None) and len(set(map(repr, values))) == 1:
+            return values[0]
         kinds = " or ".join(sorted({type(value).__name__ for value in values}))
         problem = f'the parts give {kinds} here, which combine="{combine}" cannot make one.'
         raise concrete._function._refusal(problem, _CHOOSE)

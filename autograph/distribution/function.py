@@ -52,7 +52,7 @@ def distribute(
             ' pip install "dask[distributed]" threadpoolctl'
         ) from None
     function = fn if isinstance(fn, Function) else Function(fn)
-    return Distributed(function, set(positions), combine, client)  # type: ignore[arg-type]
+    return Distributed(function, set(positions), combine, client)
 
 
 class Distributed:
@@ -69,9 +69,8 @@ class Distributed:
 
     @hiding_frames
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if len(args) <= max(self._split):
-            bound = inspect.signature(self._function.python_function).bind(*args, **kwargs)
-            args, kwargs = bound.args, bound.kwargs
+        bound = inspect.signature(self._function.python_function).bind(*args, **kwargs)
+        args, kwargs = bound.args, bound.kwargs
         self._check_split(args)
         # A trace reads nothing of a split array but its type, so an empty one can stand for it.
         originals: dict[int, Any] = {}

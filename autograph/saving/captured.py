@@ -52,13 +52,7 @@ class State:
             self._run(step)
 
     def _run(self, step: Step) -> None:
-        try:
-            holds = (
-                eval(step.code, self._scope) if step.is_test else not exec(step.code, self._scope)
-            )
-        except Exception:
-            holds = False
-        if not holds:
+        if not step.holds(self._scope):
             raise Stale(step.reason)
         meaning = step.meaning
         if meaning is None or meaning.verb in ("ints", "floats"):

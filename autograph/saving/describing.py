@@ -63,7 +63,8 @@ def _describe(concrete: ConcreteFunction, obstacles: Obstacles) -> Description:
     rewriter = WritesToState(state, holders, obstacles)
     graph = rewriter.graph(plain)
     used = set(replace(graph.body, params=[]).captured())
-    parts, params = arguments.parts, []
+    parts = arguments.parts
+    params: list[Value] = []
     whole: dict[Value, Captured] = {}
     root = len(parts)
     parts.append(Part("state", "state"))

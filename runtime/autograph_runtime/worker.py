@@ -31,17 +31,22 @@ def run_part(
         function = _loaded(saved)
     remaining = iter(parts)
     inputs = [
-        shared[place] if place in shared else np.asarray(next(remaining))
+        _aligned(shared[place] if place in shared else np.asarray(next(remaining)))
         for place in range(len(shared) + len(parts))
     ]
     with _one_thread_each(), np.errstate(**errstate):
         return function(*inputs)  # type: ignore[no-any-return]
 
 
+def _aligned(value: Any) -> Any:
+    """An array may lie anywhere in the message that brought it, where native code cannot use it."""
+    return value.copy("K") if isinstance(value, np.ndarray) and not value.flags.aligned else value
+
+
 @functools.lru_cache(maxsize=_GRAPHS_KEPT)
 def _loaded(saved: bytes) -> LoadedFunction:
     function = LoadedFunction(read(io.BytesIO(saved), "the graph sent to this worker"))
-    # Every input here is a copy already. Setting this also makes the one executable, under the lock.
+    # Every input here is a copy already. This also makes the one executable, under the lock.
     function.copyable_inputs = set(range(len(function.executable.graph.body.params)))
     return function
 

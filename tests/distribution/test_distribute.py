@@ -3,8 +3,10 @@
 import dataclasses
 import gc
 import re
+import runpy
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ import pytest
 import autograph
 from autograph import AutographError, distribute
 from parity import assert_same
+from saved_files import reloaded
 
 X = np.random.default_rng(0).normal(size=(11, 3))
 W = np.array([1.0, -2.0, 0.5])
@@ -169,3 +172,15 @@ def test_the_current_client_is_used(client):
     with client.as_current():
         spread = distribute(lambda x: len(x) * 0 + 1, combine="sum")
         assert spread(X) == sum(client.nthreads().values())
+
+
+def test_a_loaded_function(client, tmp_path):
+    loaded = reloaded(lambda x: predict(x, W), tmp_path, autograph.ArraySpec((None, 3), float))
+    assert_same(distribute(loaded, client=client)(X), predict(X, W))
+
+
+def test_the_example_trains_as_one_process_does(client, capsys):
+    example = Path(__file__).parents[2] / "examples" / "data_parallel.py"
+    runpy.run_path(str(example))["main"](client)
+    before, after = map(float, re.findall(r"\d\.\d+", capsys.readouterr().out))
+    assert after < before / 1.5

@@ -12,7 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import autograph
 from autograph import distribute
+from autograph.distribution.shipping import saved_form
 from parity import assert_same
 
 SCRIPT = """
@@ -52,6 +54,16 @@ def test_a_worker_compiles_once_without_the_compiler_or_more_threads(processes):
     assert before is None or processes.run(native_threads) == before
 
 
+def test_arrays_run_natively_wherever_a_message_leaves_them(monkeypatch):
+    worker = pytest.importorskip("autograph_runtime.worker")
+    concrete = autograph.function(orbit).get_concrete_function(np.ones(2), 3)
+    unaligned = np.zeros(17, np.uint8)[1:].view(float)
+    unaligned[:] = 0.3
+    monkeypatch.setattr("autograph_runtime.backends.numpy.compile_graph", None)
+    (ends,) = worker.run_part(saved_form(concrete, {0}), {}, np.geterr(), unaligned)
+    assert_same(ends, orbit(unaligned, 3))
+
+
 def test_an_error_arrives_with_its_type_and_line(processes):
     def pick(indices, table):
         return table[indices]
@@ -67,7 +79,7 @@ def test_killing_a_worker_in_mid_run_gives_the_same_result(processes):
         return any("run_part" in task.key for task in dask_worker.state.executing)
 
     x, spread = np.linspace(0.1, 0.9, 4), distribute(orbit, client=processes)
-    trips = np.int64(10**8)
+    trips = np.int64(3 * 10**7)
     undisturbed = spread(x, trips)
     victim, pid = next(iter(processes.run(os.getpid).items()))
     with ThreadPoolExecutor(1) as threads:

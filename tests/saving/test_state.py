@@ -68,6 +68,18 @@ def test_globals_and_cells_are_state(tmp_path):
     assert_same(loaded.state, {"calls": 3, "total": total, "X": X})
 
 
+def test_an_instance_is_called_self_however_it_is_wrapped(tmp_path):
+    class Layer:
+        def __init__(self):
+            self.w = np.ones(2)
+
+        def __call__(self, x):
+            return x * self.w
+
+    for fn in (Layer(), Layer().__call__):
+        assert list(reloaded(fn, tmp_path, np.ones(2)).state) == ["self.w"]
+
+
 def test_the_user_may_change_the_state(tmp_path):
     weights = np.ones(2)
     loaded = reloaded(lambda x: x * weights, tmp_path, np.ones(2))
@@ -188,3 +200,25 @@ def test_a_caller_of_a_loaded_function_can_be_saved_too(tmp_path):
         autograph.function(lambda x: loaded({"x": x}, 3))(X)
     with pytest.raises(StagingError, match=r"is float32\[4,3\]"):
         autograph.function(lambda x: loaded({"x": x}, 2))(X.astype("f4"))
+
+
+def _loss(w, x):
+    total = 0.0
+    for row in x:
+        w = np.tanh(w * row) if row[0] > 0 else w + row
+        total += np.sum(w**2)
+    return total
+
+
+def test_a_gradient_can_be_saved(tmp_path):
+    w, rows = np.array([0.1, 0.2, 0.3]), ArraySpec((None, 3), float)
+    loaded = reloaded(autograph.value_and_grad(_loss), tmp_path, w, rows)
+    assert_same(loaded(w, X), autograph.value_and_grad(_loss)(w, X))
+
+
+def test_a_loaded_function_can_be_differentiated(tmp_path):
+    w = np.array([0.1, 0.2, 0.3])
+    loaded = reloaded(lambda w: _loss(w, X), tmp_path, w)
+    expected = autograph.grad(_loss)(w, X)
+    assert_same(autograph.grad(loaded)(w), expected)
+    assert_same(autograph.grad(lambda v: 2 * loaded(v))(w), 2 * expected)

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import warnings
 import zipfile
 from typing import IO, Any
 
@@ -12,7 +11,7 @@ from numpy.lib import format as npy
 
 from autograph_runtime.saved.data import Array
 from autograph_runtime.saved.faults import exactly, require
-from autograph_runtime.saved.types import MAX_AXES, read_dtype
+from autograph_runtime.saved.types import has_too_many_axes, read_dtype
 
 FORMAT, VERSION = "autograph", 1
 MAX_NESTING = 400
@@ -107,12 +106,12 @@ def _check_graph_limits(size: int, text: bytes = b"") -> None:
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
     """The header is checked first, since NumPy allocates whatever that asks for."""
-    with archive.open(member) as stream, warnings.catch_warnings():
-        warnings.simplefilter("error")
+    with archive.open(member) as stream:
         require(npy.read_magic(stream) == (1, 0), "an array has an unknown version")
         shape, _, dtype = npy.read_array_header_1_0(stream)
-        read_dtype(dtype.str)
-        require(len(shape) <= MAX_AXES, f"an array has more than {MAX_AXES} axes")
+        require(
+            not has_too_many_axes(read_dtype(dtype.str), len(shape)), "an array has too many axes"
+        )
         expected = stream.tell() + math.prod(shape) * dtype.itemsize
         require(expected == member.file_size, "an array is not of the size that it states")
         stream.seek(0)

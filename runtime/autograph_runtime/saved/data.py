@@ -25,7 +25,10 @@ _COLLECTIONS = {"list": list, "set": set, "frozenset": frozenset}
 def function_name(function: Any) -> str:
     if id(function) not in names.FUNCTION_NAMES:
         name = getattr(function, "__name__", "")
-        raise Unstorable(f"a call of `{name}`" if name.isidentifier() else "a call of Python code")
+        is_public = name.isidentifier() and not name.startswith("_")
+        raise Unstorable(
+            f"a call of `{name}`" if is_public else "a py_function or other call of Python"
+        )
     return names.FUNCTION_NAMES[id(function)]
 
 

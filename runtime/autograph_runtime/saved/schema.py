@@ -14,10 +14,11 @@ import numpy as np
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Node, Op, Value
 from autograph_runtime.graph.types import BOOL, INT, ListType, ObjectType, TensorType
-from autograph_runtime.ops.indexing import Slice
+from autograph_runtime.ops.indexing import Slice, gathered_shape, subscript
 from autograph_runtime.ops.long_tail import library_named
 from autograph_runtime.saved import names
 from autograph_runtime.saved.faults import Damaged, Unstorable, require
+from autograph_runtime.saved.types import MAX_AXES
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,9 @@ def check(node: Node) -> None:
     require(fits and len(node.blocks) == schema.blocks, f"{op.name} has unfit operands")
     if "index" in attrs:
         _check_index(attrs["index"], node.inputs[2 if op is ops.scatter else 1 :])
+    if op is ops.gather:
+        shape = gathered_shape(node.inputs[0].tensor, subscript(attrs["index"], node.inputs[1:]))
+        require(len(shape) <= MAX_AXES, "an array has too many axes")
     if attrs.get("ufunc") is not None:
         require(attrs["ufunc"].signature is None, f"{op.name} has an unfit ufunc")
     if op in (ops.reduce, ops.accumulate):

@@ -23,10 +23,15 @@ from autograph_runtime.saved import names
 from autograph_runtime.saved.faults import Unstorable, exactly, require
 
 MAX_AXES = 16
+MAX_STAND_IN_BYTES = 2**21
 """Checking a node's type takes a stand-in with two items along each axis."""
 
 _DTYPE = re.compile(r"[<>|]([biufc][0-9]{1,2}|[SU][0-9]{1,3}|[mM]8(\[[0-9]{0,6}[A-Za-z]{1,2}\])?)")
 _NUMBERS = {cls.__name__: type_ for cls, type_ in NUMBER_TYPES.items()}
+
+
+def has_too_many_axes(dtype: np.dtype[Any], ndim: int) -> bool:
+    return ndim > MAX_AXES or dtype.itemsize << ndim > MAX_STAND_IN_BYTES
 
 
 def write_dtype(dtype: np.dtype[Any]) -> str:
@@ -52,8 +57,8 @@ def write_type(type_: Type) -> dict[str, Any]:
         return {"number": type_.python_type.__name__}
     if type_.kind is Kind.SCALAR:
         return {"scalar": write_dtype(type_.dtype)}
-    if type_.ndim > MAX_AXES:
-        raise Unstorable(f"an array with more than {MAX_AXES} axes")
+    if has_too_many_axes(type_.dtype, type_.ndim):
+        raise Unstorable(f"an array with {type_.ndim} axes")
     return {
         "array": write_dtype(type_.dtype),
         "shape": list(type_.shape),
@@ -81,7 +86,7 @@ def read_type(fields: Any) -> Type:
 
 def _read_array_type(fields: dict[str, Any]) -> TensorType:
     dtype, shape = read_dtype(fields["array"]), exactly(list, fields["shape"])
-    require(len(shape) <= MAX_AXES, f"an array has more than {MAX_AXES} axes")
+    require(not has_too_many_axes(dtype, len(shape)), "an array has too many axes")
     sizes = [exactly(int, size) for size in shape if size is not None]
     require(min(sizes, default=0) >= 0, "a size is negative")
     require(math.prod(filter(None, sizes)) * dtype.itemsize < 2**62, "an array is too large")
