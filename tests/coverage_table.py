@@ -16,6 +16,8 @@ import autograph
 from autograph_runtime import ops
 from autograph_runtime.backends.native import scalars
 from autograph_runtime.backends.native.registry import lowerings_of
+from autograph_runtime.passes.differentiate import FLAT, rule_for
+from autograph_runtime.passes.differentiate.activity import has_cotangent
 from spellings import arguments, as_function, has_opaque_step, listed, ufunc_spelling
 
 PAGE = Path(__file__).parent.parent / "docs" / "coverage.md"
@@ -29,6 +31,8 @@ in which a call is staged.
 
 - **Native**: compiled into the surrounding loop. Otherwise native code calls NumPy for that step.
   "opaque" marks a function whose result has no type in the graph.
+- **Gradient**: has a derivative; see [Gradients](gradients.md). It is blank for a function that
+  does not take floats to floats.
 
 `python tests/coverage_table.py` writes this page.
 """
@@ -46,7 +50,22 @@ def _native(concrete):
     return "yes" if all(map(_is_native, concrete.graph.walk())) else "no"
 
 
-COLUMNS = {"Native": _native}
+def _has_floats(values):
+    return any(has_cotangent(value.type) for value in values)
+
+
+def _gradient(concrete):
+    graph = concrete.graph
+    if has_opaque_step(graph):
+        return "no"
+    if not (_has_floats(graph.body.params) and _has_floats(graph.body.results or graph.body.params)):
+        return ""
+    steps = (node for node in graph.walk() if not node.blocks and _has_floats(node.inputs))
+    on_path = (node for node in steps if _has_floats(node.outputs) or node.effects.writes)
+    return "yes" if all(rule_for(node.op) or node.op.name in FLAT for node in on_path) else "no"
+
+
+COLUMNS = {"Native": _native, "Gradient": _gradient}
 """Each takes a function's `ConcreteFunction`, and gives the text of its cell."""
 
 

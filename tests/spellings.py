@@ -23,6 +23,7 @@ from autograph_runtime.ops import Reach
 
 SIZES = ((4, 3, 2), (5, 4, 1), (3, 5, 2), (1, 1, 0), (0, 2, 1))
 _HEADER = """
+import cmath
 import math
 import numpy as np
 import scipy.special

@@ -1,5 +1,6 @@
 """Finds the rule for a call: its own, else the generic one, else none."""
 
+import cmath
 import math
 import operator
 import types
@@ -40,13 +41,17 @@ _REFUSED: dict[Any, tuple[str, str]] = {
 _NEED_AN_ITEM = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack, np.dstack)
 
 
+def _is_math(module: Any) -> bool:
+    return module is math or module is cmath
+
+
 def handles(callee: Any) -> bool:
     if not isinstance(callee, _ROUTINES):
         return False
     if isinstance(callee, np.ufunc) or any(callee is builtin for builtin in BUILTINS):
         return True
     owner = getattr(callee, "__self__", None)
-    if isinstance(owner, np.ufunc) or owner is math or type(owner) in GENERATORS:
+    if isinstance(owner, np.ufunc) or _is_math(owner) or type(owner) in GENERATORS:
         return True
     if owner is not None and not isinstance(owner, types.ModuleType):
         return False
@@ -61,7 +66,7 @@ def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     owner = getattr(callee, "__self__", None)
     if type(owner) in GENERATORS:
         return draw(owner, type(owner), callee.__name__, args, kwargs)
-    if (owner is math or callee in BUILTINS) and is_known((args, kwargs)):
+    if (_is_math(owner) or callee in BUILTINS) and is_known((args, kwargs)):
         return natively(callee, *args, **kwargs)
     args, kwargs = map_leaves(_without_flat, (tuple(args), dict(kwargs)))
     return _for_any_length(callee, lambda args, kwargs: _call(callee, args, kwargs), args, kwargs)

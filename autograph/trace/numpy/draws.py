@@ -95,6 +95,8 @@ def draw(
 ) -> Any:
     """`generator.name(*args, **kwargs)`. The generator is staged, or is a module's hidden one."""
     try:
+        if cls is random.Random and name == "choice" and len(args) == 1 and not kwargs:
+            return _python_choice(generator, args[0])
         if cls is random.Random:
             type_ = _python_type(name, [*args, *kwargs.values()])
         else:
@@ -106,6 +108,16 @@ def draw(
     attrs = {"writes": (1,)} if name == "shuffle" else {}
     result = emit(ops.draw, *operands, method=name, args=args, kwargs=kwargs, type=type_, **attrs)
     return None if name == "shuffle" else result
+
+
+def _python_choice(generator: Any, options: Any) -> Any:
+    """`random.choice` among numbers of one type. It draws just as `randrange` does."""
+    decline_unless(isinstance(options, list | tuple) and options and all(map(is_number, options)))
+    type_, table = tensor_of(options[0]), as_array(options)
+    decline_unless(all(tensor_of(each) == type_ for each in options))
+    decline_unless(table.tensor.dtype == type_.dtype)
+    place = draw(generator, random.Random, "randrange", [len(options)], {})
+    return emit(ops.convert, emit(ops.load, table, place), type=type_)
 
 
 def _python_type(name: str, parameters: Sequence[Any]) -> Type:

@@ -145,6 +145,8 @@ class _Call:
 
     def _loose_shape(self, seen: TensorType) -> tuple[int | None, ...]:
         first = self.operands[0]
+        if self.name == "np.argwhere":
+            return None, seen.shape[1]
         keeps_shape = traits.has(self.name, traits.KEEPS_SHAPE) and self.args[:1] == (Operand(0),)
         if keeps_shape and is_array(first) and first.tensor.ndim == seen.ndim:
             return first.tensor.shape

@@ -141,6 +141,7 @@ def _rolled(array: Staged, shift: Any, axis: int) -> Any:
 @rule(np.take, np.ndarray.take)
 def _take(a: Any, indices: Any, axis: Any = None) -> Any:
     array = with_axes(a)
+    decline_unless(array.tensor.size != 0)  # NumPy may then not check the indices.
     if axis is None:
         array, axis = in_line(array), 0
     # Unlike a subscript, `take` copies in C order, reads a mask as integers and rejects uint64.

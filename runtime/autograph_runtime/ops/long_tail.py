@@ -4,6 +4,7 @@ Only the functions listed here, ufuncs and the methods of ufuncs may become such
 nothing but their arguments, and their arguments' types decide their results' dtypes and ranks.
 """
 
+import cmath
 import functools
 import math
 import operator
@@ -14,7 +15,7 @@ import numpy as np
 
 from autograph_runtime.errors import StagingError
 from autograph_runtime.graph.nodes import Effects, Kernel, Node, Op
-from autograph_runtime.graph.template import filler, leaves
+from autograph_runtime.graph.template import caller, is_fixed, leaves
 from autograph_runtime.graph.types import Type
 from autograph_runtime.ops.basic import checked
 
@@ -63,6 +64,10 @@ _OPERATORS = """
     getitem setitem truth
 """
 _MATH = "ceil dist floor frexp fsum isclose modf trunc"
+_CMATH = """
+    acos acosh asin asinh atan atanh cos cosh exp isclose isfinite isinf isnan log log10 phase polar
+    rect sin sinh sqrt tan tanh
+"""
 
 
 def get_flag(array: np.ndarray[Any, Any], name: str) -> bool:
@@ -95,6 +100,7 @@ def library_functions() -> dict[str, Callable[..., Any]]:
         ("np.generic", np.generic, _METHODS),
         ("operator", operator, _OPERATORS),
         ("python.math", math, _MATH),
+        ("python.cmath", cmath, _CMATH),
         ("python.int", int, "bit_count bit_length"),
         ("python.float", float, "is_integer"),
         ("np.float64", np.float64, "is_integer"),
@@ -158,26 +164,35 @@ class Library(Op):
         return types
 
     def kernel(self, node: Node) -> Kernel:
-        args, kwargs = filler(node.attrs["args"]), filler(node.attrs["kwargs"])
-        types, unpack = node.attrs["types"], node.attrs["unpack"]
+        call, types = self.unchecked_kernel(node), node.attrs["types"]
         what = f"the result of {self.name}"
+        if len(types) == 1:
+            return lambda *operands: checked(call(*operands), types[0], what, node)
 
-        def call(*operands: Any) -> Any:
-            result = self.function(*args(operands), **kwargs(operands))
-            if types and not unpack:
-                return checked(result, types[0], what, node)
-            items = leaves(result) if unpack else []
-            if len(items) != len(types):
+        def call_for_several(*operands: Any) -> list[Any]:
+            items = call(*operands)
+            return [checked(items[place], type_, what, node) for place, type_ in enumerate(types)]
+
+        return call_for_several
+
+    def unchecked_kernel(self, node: Node) -> Kernel:
+        """For a back end that checks the types of the outputs itself."""
+        call = caller(self.function, node.attrs["args"], node.attrs["kwargs"], shares=is_fixed)
+        count = len(node.attrs["types"])
+
+        def call_and_unpack(*operands: Any) -> Any:
+            items = leaves(call(*operands))
+            if len(items) != count:
                 raise StagingError.at(
                     node.position.filename,
                     node.position.line,
-                    f"{what} has {len(items)} parts on this run, but the graph needs {len(types)}.",
+                    f"the result of {self.name} has {len(items)} parts on this run,"
+                    f" but the graph needs {count}.",
                     "Call it through autograph.py_function.",
                 )
-            outputs = [checked(item, t, what, node) for item, t in zip(items, types, strict=True)]
-            return outputs[0] if len(outputs) == 1 else outputs
+            return items[0] if count == 1 else items
 
-        return call
+        return call_and_unpack if node.attrs["unpack"] else call
 
     def effects(self, node: Node) -> Effects:
         return Effects(views=node.attrs["views"], writes=node.attrs["writes"], may_raise=True)
