@@ -1,10 +1,15 @@
 """Argument lists and results that mix fixed Python data with a node's operands."""
 
 import functools
-import operator
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
+
+_CONTAINERS = (tuple, list, dict, slice)
+_MAX_SPELLED_ITEMS = 32
+_MAX_SPELLED_DEPTH = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,19 +62,21 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
 
 def leaves(tree: Any) -> list[Any]:
     found: list[Any] = []
-    map_leaves(found.append, tree)
+    # Kernels do this on every call, so the usual flat result is not rebuilt.
+    for item in tree if type(tree) is tuple else [tree]:
+        if isinstance(item, _CONTAINERS):
+            map_leaves(found.append, item)
+        else:
+            found.append(item)
     return found
 
 
 def fill(template: Any, operands: Sequence[Any]) -> Any:
     """A new copy of `template` with the operands in their places."""
-    # Kernels do this on every call, so the usual argument lists take a short way.
     if type(template) is tuple:
         return tuple(
             [operands[t.index] if type(t) is Operand else fill(t, operands) for t in template]
         )
-    if type(template) is dict and not template:
-        return {}
 
     def filled(leaf: Any) -> Any:
         cls = type(leaf)
@@ -79,7 +86,7 @@ def fill(template: Any, operands: Sequence[Any]) -> Any:
             return fill(leaf.options[operands[leaf.tag.index]], operands)
         if cls is Rows:
             rows = zip(*fill(leaf.columns, operands), strict=True)
-            return [fill(leaf.item, row) for row in rows]
+            return list(itertools.starmap(caller(_unchanged, [leaf.item], {}), rows))
         if cls is Construct:
             return leaf.function(*fill(leaf.args, operands))
         return leaf
@@ -87,13 +94,62 @@ def fill(template: Any, operands: Sequence[Any]) -> Any:
     return map_leaves(filled, template)
 
 
-def filler(template: Any) -> Callable[[Sequence[Any]], Any]:
-    """A quick `fill` for arguments that the callee only reads: fixed parts are not copied."""
-    if type(template) is Operand:
-        return operator.itemgetter(template.index)
-    if not any(type(leaf) in (Operand, Select, Rows, Construct) for leaf in leaves(template)):
-        return lambda operands: template
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+def is_fixed(template: Any) -> bool:
+    return not any(type(leaf) in (Operand, Select, Rows, Construct) for leaf in leaves(template))
+
+
+def is_shareable(template: Any) -> bool:
+    """Whether `fill` gives the same objects every time, in containers that cannot change."""
     if type(template) is tuple:
-        parts = list(map(filler, template))
-        return lambda operands: tuple([part(operands) for part in parts])
-    return functools.partial(fill, template)
+        return all(map(is_shareable, template))
+    return not isinstance(template, _CONTAINERS) and is_fixed(template)
+
+
+def caller(
+    function: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    shares: Callable[[Any], bool] = is_shareable,
+) -> Callable[..., Any]:
+    """A function of the operands that fills all three templates and makes the call.
+
+    The parts that `shares` accepts are not copied for each call. It is as quick as a call written
+    by hand, since it is one. All objects are bound to made-up names, never pasted into its source.
+    """
+    names: dict[str, Any] = {"__name__": __name__, "fill": fill}
+
+    def bound(value: Any) -> str:
+        name = f"fixed_{len(names)}"
+        names[name] = value
+        return name
+
+    def spelled(template: Any, depth: int = 0) -> str:
+        cls = type(template)
+        if cls is Operand:
+            return f"operands[{template.index:d}]"
+        if shares(template):
+            return bound(template)
+        parts = template.args if cls is Construct else template
+        is_short = type(parts) in (tuple, list) and len(parts) <= _MAX_SPELLED_ITEMS
+        if not is_short or depth == _MAX_SPELLED_DEPTH:
+            return f"fill({bound(template)}, operands)"
+        items = "".join(f"{spelled(part, depth + 1)}, " for part in parts)
+        maker = bound(template.function) if cls is Construct else ""
+        return f"[{items}]" if cls is list else f"{maker}({items})"
+
+    arguments = [spelled(arg) for arg in args]
+    if kwargs:
+        pairs = ", ".join(f"{bound(key)}: {spelled(value)}" for key, value in kwargs.items())
+        arguments.append(f"**{{{pairs}}}")
+    callee = spelled(function) if type(function) is Operand else bound(function)
+    call: Callable[..., Any] = eval(_compiled(f"{callee}({', '.join(arguments)})"), names)
+    return call
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(call: str) -> CodeType:
+    return compile(f"lambda *operands: {call}", "<call>", "eval")

@@ -2,10 +2,9 @@
 
 import enum
 from collections.abc import Sequence
-from typing import Any
 
 from autograph_runtime.graph.nodes import Effects, Kernel, Node, Op
-from autograph_runtime.graph.template import Operand, fill
+from autograph_runtime.graph.template import Operand, caller
 from autograph_runtime.graph.types import Type
 
 
@@ -37,12 +36,7 @@ class Call(Op):
         if plain and len(args) == len(node.inputs) and not kwargs and type(function) is not Operand:
             direct: Kernel = function
             return direct
-
-        def call(*operands: Any) -> Any:
-            callee = operands[function.index] if type(function) is Operand else function
-            return callee(*fill(args, operands), **fill(kwargs, operands))
-
-        return call
+        return caller(function, args, kwargs)
 
     def effects(self, node: Node) -> Effects:
         inputs = tuple(range(len(node.inputs)))

@@ -1,12 +1,12 @@
 """Random draws, from the user's own stream."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from autograph_runtime.graph.nodes import Effects, Kernel, Node, Op
-from autograph_runtime.graph.template import filler
+from autograph_runtime.graph.template import Operand, caller, is_fixed
 from autograph_runtime.graph.types import Type
 from autograph_runtime.ops.basic import checked
+from autograph_runtime.ops.host_functions import method_call
 
 
 class Draw(Op):
@@ -21,14 +21,10 @@ class Draw(Op):
 
     def kernel(self, node: Node) -> Kernel:
         method, type_ = node.attrs["method"], node.attrs["type"]
-        args, kwargs = filler(node.attrs["args"]), filler(node.attrs["kwargs"])
+        args = (Operand(0), method, *node.attrs["args"])
+        call = caller(method_call, args, node.attrs["kwargs"], shares=is_fixed)
         what = f"the result of {method}"
-
-        def draw(*operands: Any) -> Any:
-            result = getattr(operands[0], method)(*args(operands), **kwargs(operands))
-            return checked(result, type_, what, node)
-
-        return draw
+        return lambda *operands: checked(call(*operands), type_, what, node)
 
     def effects(self, node: Node) -> Effects:
         return Effects(writes=node.attrs.get("writes", ()), may_raise=True, io=True)

@@ -7,10 +7,9 @@ import numpy as np
 
 from autograph_runtime import ops
 from autograph_runtime.backends import numpy as reference
-from autograph_runtime.graph.nodes import Kernel, Node, Value
-from autograph_runtime.graph.template import Operand
-
-_PLAIN_CLASSES = (type(None), bool, int, float, str)
+from autograph_runtime.graph.builder import Builder
+from autograph_runtime.graph.nodes import Block, Kernel, Node, Value
+from autograph_runtime.graph.template import Operand, is_fixed, is_shareable
 
 
 def kernel_inputs(node: Node) -> list[Value]:
@@ -20,10 +19,38 @@ def kernel_inputs(node: Node) -> list[Value]:
 
 def kernel_of(node: Node) -> Kernel:
     """A function of `kernel_inputs(node)`, which gives the one output or else a sequence."""
-    kernel = _group_kernel(node) if node.blocks else _unchecked(node) or node.op.kernel(node)
+    kernel = _group_kernel(node) if node.blocks else _unchecked(node)
     if node.errstate:
         return np.errstate(**dict(node.errstate))(kernel)  # type: ignore[arg-type]
     return kernel
+
+
+def direct_call(node: Node) -> tuple[Kernel, list[Value]] | None:
+    """The function that the node stands for and its arguments, if no Python need come between."""
+    if node.errstate:
+        return None
+    if isinstance(node.op, ops.Library) and not node.attrs["unpack"]:
+        function, shares = node.op.function, is_fixed
+    elif node.op is ops.call and type(node.attrs["function"]) is not Operand:
+        function, shares = node.attrs["function"], is_shareable
+    else:
+        return None
+    args, kwargs = node.attrs["args"], node.attrs["kwargs"]
+    fixed = [arg for arg in args if type(arg) is not Operand]
+    if not all(map(shares, [*fixed, *kwargs.values()])):
+        return None
+    builder = Builder(Block())
+    arguments = [
+        node.inputs[arg.index] if type(arg) is Operand else builder.value(ops.constant, value=arg)
+        for arg in args
+    ]
+    return functools.partial(function, **kwargs) if kwargs else function, arguments
+
+
+def ignores_handled_exception(node: Node) -> bool:
+    """Whether it is the test of an `except` clause, which neither raises nor looks."""
+    is_test = node.op is ops.call and node.attrs["function"] is isinstance
+    return is_test and isinstance(node.attrs["args"][-1], type)
 
 
 def checked_as(node: Node) -> str | None:
@@ -56,21 +83,10 @@ def _group_kernel(node: Node) -> Kernel:
     return (lambda *operands: run(*operands)[0]) if len(node.outputs) == 1 else run
 
 
-def _unchecked(node: Node) -> Kernel | None:
+def _unchecked(node: Node) -> Kernel:
     """Unboxing checks every result, far faster than these kernels would check their own."""
     if node.op is ops.unbox:
         return lambda value: value
-    if not isinstance(node.op, ops.Library) or node.attrs["unpack"]:
-        return None
-    function, args, kwargs = node.op.function, node.attrs["args"], node.attrs["kwargs"]
-    leading, trailing = args[: len(node.inputs)], args[len(node.inputs) :]
-    in_order = len(leading) == len(node.inputs) and all(
-        type(arg) is Operand and arg.index == place for place, arg in enumerate(leading)
-    )
-    if not in_order or any(
-        type(arg) not in _PLAIN_CLASSES for arg in (*trailing, *kwargs.values())
-    ):
-        return None
-    if trailing:
-        return lambda *operands: function(*operands, *trailing, **kwargs)
-    return functools.partial(function, **kwargs)
+    if isinstance(node.op, ops.Library):
+        return node.op.unchecked_kernel(node)
+    return node.op.kernel(node)

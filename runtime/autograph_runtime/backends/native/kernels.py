@@ -8,8 +8,14 @@ from llvmlite import ir
 
 from autograph_runtime import ops
 from autograph_runtime.backends.native import records
-from autograph_runtime.backends.native.callees import checked_as, kernel_inputs, while_handling
-from autograph_runtime.backends.native.sites import Site
+from autograph_runtime.backends.native.callees import (
+    checked_as,
+    direct_call,
+    ignores_handled_exception,
+    kernel_inputs,
+    while_handling,
+)
+from autograph_runtime.backends.native.sites import IMPOSSIBLE, THROW, Site
 from autograph_runtime.backends.native.support.abi import WORD, Trait
 from autograph_runtime.backends.native.symbols import I64, stack_slot
 from autograph_runtime.backends.native.values import Array, Held, i64
@@ -42,8 +48,7 @@ class Kernels:
     def call(self, node: Node, is_cold: bool) -> list[Held]:
         """Compute a node's outputs by its kernel."""
         site = Site(node)
-        kernel = site if is_cold else site.kernel
-        succeeded, buffer = self._invoke(site, kernel, kernel_inputs(node), node.outputs)
+        succeeded, buffer = self._invoke(site, *self._callee(site, is_cold), node.outputs)
         self.unwind_unless(succeeded)
         outputs = self.load(buffer, node.outputs)
         for place, output in enumerate(node.outputs):
@@ -61,8 +66,11 @@ class Kernels:
 
     def raise_from_kernel(self, node: Node, temporaries: Sequence[Held]) -> None:
         """End the current block by running a node's kernel for its error."""
-        site = Site(node, must_raise=True)
-        self._invoke(site, site, kernel_inputs(node), [])
+        site = Site(node)
+        kernel, inputs = self._callee(site, is_cold=True)
+        if node.op is ops.raise_ and not self.handled:
+            kernel = THROW
+        self._invoke(site, kernel, inputs, [Value(IMPOSSIBLE)])
         self.unwind(temporaries)
 
     def raise_from(self, node: Node, thrower: Kernel, temporaries: Sequence[Held] = ()) -> None:
@@ -90,6 +98,16 @@ class Kernels:
                 self._emitter.memory.release(held)
         self._builder.branch(landing.block)
 
+    @property
+    def _is_in_try(self) -> bool:
+        return len(self.landings) > 1
+
+    def _callee(self, site: Site, is_cold: bool) -> tuple[Kernel, list[Value]]:
+        # Most cold kernels are never made, but an error that is caught may recur on every trip.
+        if is_cold and not self._is_in_try:
+            return site, kernel_inputs(site.node)
+        return direct_call(site.node) or (site.kernel, kernel_inputs(site.node))
+
     def _doomed(self) -> list[Value]:
         surviving = self.landings[-1].surviving
         if surviving is None:
@@ -99,11 +117,12 @@ class Kernels:
     def _invoke(
         self, site: Site, kernel: Kernel, inputs: Sequence[Value], outputs: Sequence[Value]
     ) -> tuple[ir.Value, ir.Value]:
-        if self.handled:
+        if self.handled and not ignores_handled_exception(site.node):
             kernel, inputs = while_handling(kernel), [*inputs, self.handled[-1]]
         traits = Trait.ORDERED if checked_as(site.node) else Trait(0)
         received = [self._table.layout(output.type, traits) for output in outputs]
-        number = self._table.add(site, kernel, self.sent_layouts(inputs), received)
+        frames = site.reusable_traceback() if self._is_in_try else None
+        number = self._table.add(site, kernel, self.sent_layouts(inputs), received, frames)
         buffer = self.buffer(inputs, outputs)
         self.spill(buffer, inputs)
         status = self._emitter.support.call("call_kernel", i64(number), buffer)

@@ -4,10 +4,12 @@ Generated code names a site by its number alone. A table, bound when the code is
 support library what to call and how each record is laid out. Site 0 is the graph's own boundary.
 """
 
+import ctypes
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from types import TracebackType
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -20,10 +22,19 @@ from autograph_runtime.errors import IntegerTooWide, StagingError
 from autograph_runtime.graph.nodes import Kernel, Node, Position
 from autograph_runtime.graph.types import Kind, ListType, ObjectType, TensorType, Type, type_of
 from autograph_runtime.ops.basic import checked
-from autograph_runtime.tracebacks import locate
+from autograph_runtime.tracebacks import locate, user_traceback
 
 _NUMBER_FORMS = {"b": Form.BOOL, "i": Form.INT, "f": Form.FLOAT, "c": Form.COMPLEX}
 _NO_CLASS = 1
+_thread_state = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))
+_new_frame = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.py_object, ctypes.c_void_p
+)(("PyFrame_New", ctypes.pythonapi))
+
+IMPOSSIBLE = ObjectType(type("Impossible", (), {}))
+"""The declared result of a kernel that must raise. Whatever it gives instead is refused."""
+THROW: Kernel = cast(Kernel, None)
+"""Stands for a kernel that raises its operand. The support library does so itself."""
 
 
 @dataclass(eq=False)
@@ -31,20 +42,20 @@ class Site:
     """Calling it calls the node's kernel, which is made at first use since most never run."""
 
     node: Node
-    must_raise: bool = False
 
     @functools.cached_property
     def kernel(self) -> Kernel:
         return kernel_of(self.node)
 
     def __call__(self, *operands: Any) -> Any:
-        result = self.kernel(*operands)
-        if self.must_raise:
-            self.refuse(result)
-        return result
+        return self.kernel(*operands)
 
     def locate(self, error: BaseException) -> None:
         locate(error, self.node.position)
+
+    def reusable_traceback(self) -> TracebackType | None:
+        """What `locate` gives an error that has no frames yet. It keeps no caller alive."""
+        return _detached(user_traceback(self.node.position))
 
     def refuse(self, result: Any) -> NoReturn:
         """Called with a kernel's result that native code cannot hold."""
@@ -62,6 +73,13 @@ class Site:
             f"`{self.node.op.name}` gave {found}, which native code cannot hold as {needed}.",
             'Pass it an aligned copy of its data, or use backend="numpy".',
         )
+
+
+def _detached(entry: TracebackType | None) -> TracebackType | None:
+    if entry is None:
+        return None
+    frame = _new_frame(_thread_state(), entry.tb_frame.f_code, {}, None)
+    return TracebackType(_detached(entry.tb_next), frame, entry.tb_lasti, entry.tb_lineno)
 
 
 def _is_scalar_of(dtype: np.dtype[Any], value: object) -> bool:
@@ -101,10 +119,16 @@ class SiteTable:
         return abi.address_of(table)
 
     def add(
-        self, site: Site | None, kernel: Kernel | None, sent: Sequence[int], received: Sequence[int]
+        self,
+        site: Site | None,
+        kernel: Kernel | None,
+        sent: Sequence[int],
+        received: Sequence[int],
+        frames: TracebackType | None = None,
     ) -> int:
         """The number of a new site, given the addresses of its layouts."""
-        words = [self.keep(kernel), self.keep(site), len(sent), len(received), *sent, *received]
+        objects = map(self.keep, (kernel, site, frames))
+        words = [*objects, len(sent), len(received), *sent, *received]
         self._sites.append(self.keep_words(words))
         return len(self._sites) - 1
 

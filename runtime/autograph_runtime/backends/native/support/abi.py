@@ -60,7 +60,14 @@ LAYOUT = (
     "ndim",
     "axes",  # The sizes, -1 where unknown, and then the axes from the innermost out.
 )
-SITE = ("kernel", "site", "sent_count", "received_count", "layouts")
+SITE = (
+    "kernel",  # None raises the operand, or calls the site if that is no exception.
+    "site",
+    "frames",  # The traceback for an error that has none, or None to ask the site.
+    "sent_count",
+    "received_count",
+    "layouts",
+)
 ARRAY_RECORD = ("owner", "items", "writeable", "sizes")
 """The sizes are followed by the strides. Generated code skips the words that the type implies."""
 

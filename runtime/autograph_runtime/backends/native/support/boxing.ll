@@ -52,13 +52,12 @@ define internal ptr @record_after(ptr %record, ptr %layout) alwaysinline {
   ret ptr %next
 }
 
-; The tuple of the values that a site sends to Python, or null with an error set.
-define internal ptr @box_all(ptr %site, ptr %records) #1 {
+; Fills `objects` with the values that a site sends to Python. It gives how many it boxed, which is
+; fewer than all if an error is set.
+define internal i64 @box_all(ptr %site, ptr %records, ptr %objects) #1 {
 entry:
   %count = load i64, ptr %site->sent_count
-  %tuple = call ptr @PyTuple_New(i64 %count)
-  %no_tuple = icmp eq ptr %tuple, null
-  br i1 %no_tuple, label %done, label %test
+  br label %test
 test:
   %index = phi i64 [ 0, %entry ], [ %following, %visit ]
   %record = phi ptr [ %records, %entry ], [ %next, %visit ]
@@ -67,12 +66,27 @@ test:
 visit:
   %layout = call ptr @layout_at(ptr %site->layouts, i64 %index)
   %object = call ptr @box(ptr %layout, ptr %record)
-  %place = getelementptr ptr, ptr %tuple->tuple_items, i64 %index
+  %place = getelementptr ptr, ptr %objects, i64 %index
   store ptr %object, ptr %place
   %following = add i64 %index, 1
   %next = call ptr @record_after(ptr %record, ptr %layout)
   %failed = icmp eq ptr %object, null
-  br i1 %failed, label %fail, label %test
+  br i1 %failed, label %done, label %test
+done:
+  ret i64 %index
+}
+
+; The tuple of those values, or null with an error set.
+define internal ptr @box_tuple(ptr %site, ptr %records) #1 {
+entry:
+  %count = load i64, ptr %site->sent_count
+  %tuple = call ptr @PyTuple_New(i64 %count)
+  %no_tuple = icmp eq ptr %tuple, null
+  br i1 %no_tuple, label %done, label %fill
+fill:
+  %boxed = call i64 @box_all(ptr %site, ptr %records, ptr %tuple->tuple_items)
+  %is_complete = icmp eq i64 %boxed, %count
+  br i1 %is_complete, label %done, label %fail
 fail:
   call void @Py_DecRef(ptr %tuple)
   ret ptr null

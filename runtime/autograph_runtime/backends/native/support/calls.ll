@@ -6,6 +6,7 @@
 
 @NotImplemented = external global i8
 @AutographError = external global i8
+@PyExc_BaseException = external global ptr
 @locate_name = internal constant [7 x i8] c"locate\00"
 @refuse_name = internal constant [7 x i8] c"refuse\00"
 @one_object = internal constant [4 x i8] c"(O)\00"
@@ -13,12 +14,13 @@
 declare i32 @clock_gettime(i32, ptr)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
-declare ptr @PyObject_Call(ptr, ptr, ptr)
+declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare ptr @PyObject_CallMethod(ptr, ptr, ptr, ...)
 declare ptr @PySequence_Tuple(ptr)
 declare i32 @PyErr_CheckSignals()
 declare void @PyErr_Fetch(ptr, ptr, ptr)
 declare void @PyErr_NormalizeException(ptr, ptr, ptr)
+declare void @PyErr_SetObject(ptr, ptr)
 declare void @PyErr_Restore(ptr, ptr, ptr)
 declare i32 @PyErr_GivenExceptionMatches(ptr, ptr)
 declare i32 @PyException_SetTraceback(ptr, ptr)
@@ -57,7 +59,7 @@ decline:
 define ptr @leave(ptr %call, ptr %records) #1 {
   call void @hold_gil(ptr %call)
   %site = call ptr @site_at(ptr %call, i64 0)
-  %results = call ptr @box_all(ptr %site, ptr %records)
+  %results = call ptr @box_tuple(ptr %site, ptr %records)
   call void @free_owners(ptr %call)
   ret ptr %results
 }
@@ -98,14 +100,21 @@ entry:
   %error = load ptr, ptr %call->error
   %traceback = load ptr, ptr %traceback_slot
   %has_traceback = icmp ne ptr %traceback, null
-  %frames = select i1 %has_traceback, ptr %traceback, ptr @None
+  %ready = load ptr, ptr %site->frames
+  %frames = select i1 %has_traceback, ptr %traceback, ptr %ready
   call i32 @PyException_SetTraceback(ptr %error, ptr %frames)
   call void @Py_DecRef(ptr %class)
   call void @Py_DecRef(ptr %traceback)
+  %is_unprepared = icmp eq ptr %ready, @None
+  %must_ask = or i1 %has_traceback, %is_unprepared
+  br i1 %must_ask, label %locate, label %done
+locate:
   %python_site = load ptr, ptr %site->site
   %located = call ptr (ptr, ptr, ptr, ...) @PyObject_CallMethod(ptr %python_site, ptr @locate_name, ptr @one_object, ptr %error)
   call void @Py_DecRef(ptr %located)
   call void @PyErr_Clear()
+  br label %done
+done:
   ret i64 0
 }
 
@@ -141,16 +150,7 @@ entry:
   %is_interrupted = icmp ne i32 %signalled, 0
   br i1 %is_interrupted, label %fail, label %box
 box:
-  %operands = call ptr @box_all(ptr %site, ptr %records)
-  %no_operands = icmp eq ptr %operands, null
-  br i1 %no_operands, label %called, label %invoke
-invoke:
-  %kernel = load ptr, ptr %site->kernel
-  %returned = call ptr @PyObject_Call(ptr %kernel, ptr %operands, ptr null)
-  call void @Py_DecRef(ptr %operands)
-  br label %called
-called:
-  %result = phi ptr [ null, %box ], [ %returned, %invoke ]
+  %result = call ptr @call_with_records(ptr %site, ptr %records)
   call void @restore_stack(ptr %site, ptr %records)
   %has_raised = icmp eq ptr %result, null
   br i1 %has_raised, label %fail, label %choose
@@ -191,6 +191,48 @@ drop:
 fail:
   %failure = call i64 @fail(ptr %call, ptr %site)
   ret i64 %failure
+}
+
+; What a site's kernel gives, or null with an error set.
+define internal ptr @call_with_records(ptr %site, ptr %records) #1 {
+entry:
+  %count = load i64, ptr %site->sent_count
+  %operands = alloca ptr, i64 %count
+  %boxed = call i64 @box_all(ptr %site, ptr %records, ptr %operands)
+  %is_complete = icmp eq i64 %boxed, %count
+  br i1 %is_complete, label %choose, label %test
+choose:
+  %kernel = load ptr, ptr %site->kernel
+  %throws = icmp eq ptr %kernel, @None
+  %python_site = load ptr, ptr %site->site
+  %callee = select i1 %throws, ptr %python_site, ptr %kernel
+  br i1 %throws, label %inspect, label %invoke
+inspect:
+  %exception = load ptr, ptr %operands
+  %class = load ptr, ptr %exception->ob_type
+  %base = load ptr, ptr @PyExc_BaseException
+  %derives = call i32 @PyErr_GivenExceptionMatches(ptr %class, ptr %base)
+  %is_instance = icmp ne i32 %derives, 0
+  br i1 %is_instance, label %throw, label %invoke
+throw:
+  call void @PyErr_SetObject(ptr %class, ptr %exception)
+  br label %test
+invoke:
+  %returned = call ptr @PyObject_Vectorcall(ptr %callee, ptr %operands, i64 %count, ptr null)
+  br label %test
+test:
+  %result = phi ptr [ null, %entry ], [ null, %throw ], [ %returned, %invoke ], [ %result, %drop ]
+  %index = phi i64 [ 0, %entry ], [ 0, %throw ], [ 0, %invoke ], [ %following, %drop ]
+  %finished = icmp eq i64 %index, %boxed
+  br i1 %finished, label %done, label %drop
+drop:
+  %place = getelementptr ptr, ptr %operands, i64 %index
+  %operand = load ptr, ptr %place
+  call void @Py_DecRef(ptr %operand)
+  %following = add i64 %index, 1
+  br label %test
+done:
+  ret ptr %result
 }
 
 define void @hold_gil(ptr %call) #1 {
