@@ -19,8 +19,10 @@ from autograph_runtime.saved.description import Description
 from autograph_runtime.saved.files import FilePath, replacing
 from autograph_runtime.saved.function import LoadedFunction
 from autograph_runtime.saved.obstacles import Obstacles
+from autograph_runtime.tracebacks import hiding_frames
 
 
+@hiding_frames
 def export_onnx(concrete_function: ConcreteFunction | LoadedFunction, path: FilePath) -> None:
     """Write a concrete or loaded function as an ONNX model, or refuse before writing anything."""
     if not isinstance(concrete_function, ConcreteFunction | LoadedFunction):

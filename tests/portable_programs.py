@@ -1,8 +1,13 @@
 """Programs that the pure graph, ONNX and XLA must all agree on. Each takes a 4 by 6 array."""
 
 import inspect
+import math
 
 import numpy as np
+
+
+def sample():
+    return np.random.default_rng(0).normal(size=(4, 6))
 
 
 def line_of(fn, mark="# here"):
@@ -130,3 +135,98 @@ IN_PLACE = [
     fills_a_triangle,
     collects,
 ]
+
+
+def indexes(a, k):
+    a[0, 0] = 5
+    return a[1, k]  # here
+
+
+def stores_in_a_loop(a, k):
+    for i in range(k):
+        if a[i % 4, 0] < 100:
+            a[0, i] = i  # here
+
+
+def gathers(a, k):
+    return a[np.arange(3) * k].sum()  # here
+
+
+def raises_before_an_endless_loop(a, k):
+    if k <= 0:
+        raise ValueError(f"{k} is not positive")  # here
+    while k < 100:
+        k *= 2
+    return k
+
+
+def asserts(a, k):
+    for row in a:
+        assert row.size > k, "too few"  # here
+        row += 1
+
+
+def divides(a, k):
+    return 7 // int(k)  # here
+
+
+def takes_a_root(a, k):
+    return math.sqrt(k)  # here
+
+
+def narrows(a, k):
+    return a.astype(np.int8) + int(k)  # here
+
+
+def inverts(a, k):
+    return np.linalg.inv(np.eye(3) * k)  # here
+
+
+def pops(a, k):
+    items = [1.0, 2.0]
+    for _ in range(k):
+        items.pop()  # here
+    return len(items)
+
+
+CHECKED = [
+    (indexes, -6, 6),
+    (stores_in_a_loop, 6, 7),
+    (gathers, -2, 2),
+    (raises_before_an_endless_loop, 3, 0),
+    (asserts, 5, 6),
+    (divides, -2, 0),
+    (takes_a_root, 4, -1),
+    (narrows, 100, 200),
+    (inverts, 2, 0),
+    (pops, 2, 3),
+]
+"""Each with a second argument for which it returns, and one for which it raises."""
+
+
+def recurs(a):
+    state = np.zeros(6)
+    for row in a:
+        state = np.tanh(state * row + row[0])
+    return (state**2).sum()
+
+
+def iterates_until_small(a):
+    while np.abs(a).max() > 0.1:
+        a = np.sin(a) * 0.5 if a[0, 0] > 0.05 else a * a * 0.3
+    return a.sum()
+
+
+def relaxes_in_place(a):
+    grid = a * a
+    for i in range(1, 4):
+        for j in range(1, 6):
+            grid[i, j] = np.sqrt(grid[i - 1, j] * grid[i, j - 1] + 1)
+    return grid[1:].sum()
+
+
+def picks_and_multiplies(a):
+    return np.exp(a[[0, 2, 2]] @ a.T / 9).max(axis=1).mean()
+
+
+DIFFERENTIABLE = [recurs, iterates_until_small, relaxes_in_place, picks_and_multiplies]

@@ -10,7 +10,7 @@ from autograph_runtime.graph.template import fill
 from autograph_runtime.graph.verifier import verify
 from autograph_runtime.passes.functionalize import functionalize
 from parity import assert_same, clone
-from portable_programs import IN_PLACE, line_of
+from portable_programs import IN_PLACE, line_of, sample
 
 
 def run_pure(fn, *args):
@@ -37,7 +37,7 @@ def sorts_a_row(a):
 
 @pytest.mark.parametrize("fn", [*IN_PLACE, sorts_a_row])
 def test_agrees_with_python(fn):
-    got, want = (np.random.default_rng(0).normal(size=(4, 6)) for _ in range(2))
+    got, want = sample(), sample()
     assert_same(run_pure(fn, got), fn(want))
     assert_same(got, want)
 

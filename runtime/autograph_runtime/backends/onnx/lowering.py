@@ -41,14 +41,13 @@ from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.types import INT, ListType, TensorType, Type
 
 RULES = Rules()
+_LONGEST_QUOTE = 60
 Trip = Callable[..., Sequence[Any]]
 
 
 class OnnxLowering(Lowering):
     rules = RULES
-    dtypes = frozenset(
-        map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "e", "f", "d"])
-    )
+    dtypes = frozenset(map(np.dtype, "?bhilBHILefd"))
 
     def __init__(self, complain: Complain) -> None:
         super().__init__()
@@ -62,7 +61,7 @@ class OnnxLowering(Lowering):
         """It goes on past what is wrong, to find every such line."""
         at = node.position
         source = linecache.getline(at.filename, at.line).strip()
-        self.writer.label = f"{os.path.basename(at.filename)}:{at.line} ({source})"
+        self.writer.label = f"{os.path.basename(at.filename)}:{at.line} ({source[:_LONGEST_QUOTE]})"
         try:
             outputs = super().lower(node, operands)
         except Unsupported as refusal:

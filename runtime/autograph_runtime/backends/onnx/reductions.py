@@ -26,8 +26,8 @@ def _reduced(ufunc: np.ufunc, array: Tensor, axes: Sequence[int]) -> Tensor:
     items = array.widened()
     if items.dtype == INT64:
         for axis in axes:
-            items = _of_integers(ufunc, items, axis)
-        return items
+            array = _of_integers(ufunc, array, axis)
+        return array
     if ufunc in (np.add, np.multiply):
         return _operator("ReduceSum" if ufunc is np.add else "ReduceProd", items, axes)
     extreme = _operator("ReduceMax" if ufunc is np.maximum else "ReduceMin", items, axes)
@@ -48,7 +48,8 @@ def _of_integers(ufunc: np.ufunc, array: Tensor, axis: int) -> Tensor:
     vector = array.writer.vector
     if ufunc is np.add:
         sizes = [1 if place == axis else size for place, size in enumerate(array.shape)]
-        padded = array.op("Concat", array.like(0).expand(sizes), axis=axis)
+        items = array.widened()
+        padded = items.op("Concat", items.like(0).expand(sizes), axis=axis)
         return padded.op("CumSum", axis).take(vector([-1]), axis)
     if ufunc is np.multiply:
         raise Unsupported("has no exact product of integers", "Multiply them in a loop.")
@@ -58,7 +59,7 @@ def _of_integers(ufunc: np.ufunc, array: Tensor, axis: int) -> Tensor:
 
 def arg_extreme(name: str, array: Tensor, axis: int) -> Tensor:
     """`ArgMax` or `ArgMin`, keeping the axis. As in NumPy, the first NaN wins."""
-    items = array.widened()
+    items = array.comparable()
     places = items.op(name, dtype=INT64, axis=axis)
     if items.dtype == INT64:
         return places

@@ -11,6 +11,7 @@ import onnx
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from onnx import helper, numpy_helper
 
+from autograph_runtime.backends.portable.integers import INT_MIN
 from autograph_runtime.graph.types import Shape
 
 BOOL, INT64 = np.dtype(np.bool_), np.dtype(np.int64)
@@ -126,6 +127,11 @@ class Tensor(NDArrayOperatorsMixin):
         """In a dtype to compute in. ONNX Runtime has few kernels for the narrow ones."""
         is_float = self.dtype.kind == "f"
         return self.astype(np.promote_types(self.dtype, np.float32) if is_float else INT64)
+
+    def comparable(self) -> "Tensor":
+        """Like `widened`, and in the same order even for uint64."""
+        wide = self.widened()
+        return wide.op("BitwiseXor", INT_MIN) if self.dtype == np.uint64 else wide
 
     def reshape(self, sizes: Sequence[Any]) -> "Tensor":
         return self.op("Reshape", self.writer.vector(sizes), allowzero=1).sized(sizes)

@@ -13,6 +13,7 @@ import numpy as np
 from autograph_runtime.backends.onnx.tensors import BOOL, Tensor, where
 from autograph_runtime.backends.portable.integers import INT_MIN
 from autograph_runtime.backends.portable.lowering import Unsupported
+from autograph_runtime.ops.ufuncs import COMPARISONS
 
 
 def _operator(name: str, dtype: Any = None, **attrs: Any) -> Callable[..., Tensor]:
@@ -184,6 +185,21 @@ _INTEGER = _ANY_NUMBER | {
     **dict.fromkeys([np.isnan, np.isinf], _never),
     **dict.fromkeys([np.floor, np.ceil, np.trunc], lambda x: x),
 }
+
+
+def _unsigned(comparison: np.ufunc) -> Callable[[Tensor, Tensor], Any]:
+    return lambda x, y: comparison(x ^ INT_MIN, y ^ INT_MIN)
+
+
+_UINT64: dict[Any, Callable[..., Any]] = {
+    **{
+        ufunc: _INTEGER[ufunc]
+        for ufunc in (np.add, np.subtract, np.multiply, np.square, np.left_shift, np.invert)
+    },
+    **{ufunc: _INTEGER[ufunc] for ufunc in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)},
+    **{comparison: _unsigned(comparison) for comparison in COMPARISONS},
+}
+"""What int64 computes with the same bits."""
 _FLOAT = _ANY_NUMBER | {
     np.divide: _operator("Div"),
     np.floor_divide: _float_floor_divide,
@@ -244,7 +260,7 @@ def apply(ufunc: np.ufunc, *tensors: Tensor) -> Tensor:
     if dtype == BOOL and ufunc in _LOGICAL:
         rule = _LOGICAL[ufunc]
     else:
-        rules = _FLOAT if dtype.kind == "f" else _INTEGER
+        rules = _FLOAT if dtype.kind == "f" else _UINT64 if dtype == np.uint64 else _INTEGER
         if ufunc not in rules:
             raise Unsupported(f"has no {ufunc.__name__} for {dtype}")
         rule, tensors = rules[ufunc], tuple(tensor.widened() for tensor in tensors)

@@ -98,11 +98,12 @@ class Lowering(abc.ABC):
             outputs = rule(self, node, *operands)
         return [outputs] if len(node.outputs) == 1 else outputs or []
 
-    def check_type(self, type_: Type) -> None:
+    @classmethod
+    def check_type(cls, type_: Type) -> None:
         element = type_.element if isinstance(type_, ListType) else type_
         if not isinstance(element, TensorType):
             raise Unsupported(f"cannot hold a value of type {type_}", "Keep the data in arrays.")
-        if element.dtype not in self.dtypes:
+        if element.dtype not in cls.dtypes:
             raise Unsupported(f"cannot compute with {element.dtype}", "Use another dtype.")
 
     def array(self, operand: Any, dtype: Any = None) -> Array:

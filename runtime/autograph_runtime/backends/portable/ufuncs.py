@@ -158,6 +158,9 @@ def _astype(lowering: Lowering, node: Node, operand: Any) -> Array:
 
 @SHARED_RULES.add("convert")
 def _convert(lowering: Lowering, node: Node, operand: Any) -> Any:
-    if node.inputs[0].tensor.dtype == node.output.tensor.dtype and node.output.type == INT:
+    source, target = node.inputs[0].tensor, node.output.tensor
+    if target == INT and source.dtype == target.dtype:
         return operand
+    if source.kind is target.kind is Kind.SCALAR and source.dtype.kind in "iu":
+        return lowering.array(operand, target.dtype)
     return _astype(lowering, node, operand)

@@ -17,6 +17,7 @@ from autograph_runtime import ops
 from autograph_runtime.backends.portable import integers
 from autograph_runtime.backends.portable.lowering import Array, Fails, is_known, unpacked
 from autograph_runtime.backends.xla.carrying import common_form, fitted, form_of, pack, trace
+from autograph_runtime.backends.xla.in_place import PARTIAL_UPDATES
 from autograph_runtime.backends.xla.lowering import RULES, Stack, XlaLowering
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.types import INT, ListType, TensorType
@@ -24,11 +25,7 @@ from autograph_runtime.ops.updating import updating
 from autograph_runtime.passes.flow import LOOPS
 
 _LIGHT_ITEMS = 16
-_MASKED = frozenset(
-    map(updating, [ops.store, ops.scatter, ops.list_append, ops.list_pop, ops.list_set])
-)
-"""Under a false predicate, the last output of these is their first input."""
-_LOOK_INTO = _MASKED | {ops.load, ops.view, ops.size, ops.list_get, ops.list_length}
+_LOOK_INTO = PARTIAL_UPDATES | {ops.load, ops.view, ops.size, ops.list_get, ops.list_length}
 
 
 class _BranchFails(Exception):
@@ -60,7 +57,7 @@ def _branch(lowering: XlaLowering, node: Node, taken: bool) -> list[Any]:
 def _conditional(lowering: XlaLowering, node: Node, test: Array) -> list[Any]:
     before = lowering.status
     then, otherwise = paths = [
-        trace(lowering, node.outputs, functools.partial(_branch, lowering, node, taken), (), before)
+        trace(lowering, functools.partial(_branch, lowering, node, taken), (), before)
         for taken in (True, False)
     ]
     forms = list(map(common_form, then.forms, otherwise.forms))
@@ -78,7 +75,8 @@ def _conditional(lowering: XlaLowering, node: Node, test: Array) -> list[Any]:
 
 def _joined(value: Value, packed: Any, first: Any, second: Any) -> Any:
     """A packed output, with what is known of it on both paths."""
-    if isinstance(first, Stack):
+    if isinstance(packed, tuple):
+        first, second = (each or Stack(None, 0, 0) for each in (first, second))
         length = _joined(Value(INT), packed[1], first.length, second.length)
         return Stack(packed[0], length, max(first.most, second.most), first.pinned or second.pinned)
     if value.type != INT:
@@ -105,7 +103,7 @@ def _predicated(lowering: XlaLowering, node: Node, test: Array) -> list[Any]:
 
 
 def _selected(lowering: XlaLowering, value: Value, test: Array, first: Any, second: Any) -> Any:
-    one, other = pack(lowering, [value, value], [first, second])
+    one, other = pack(lowering, first), pack(lowering, second)
     form = common_form(form_of(one), form_of(other))
     select = functools.partial(jnp.where, test)
     return _joined(
@@ -128,7 +126,7 @@ def _updated_from(value: Value, block: Block) -> Value | None:
     while value.node is not None and value.node in block.nodes:
         node = value.node
         place = node.outputs.index(value)
-        if node.op in _MASKED and value is node.outputs[-1]:
+        if node.op in PARTIAL_UPDATES and value is node.outputs[-1]:
             value = node.inputs[0]
         elif node.op in LOOPS:
             value = node.inputs[place - len(node.outputs)]
@@ -153,7 +151,9 @@ def _is_light(node: Node) -> bool:
     inputs = node.inputs[1:] if node.op in _LOOK_INTO else node.inputs
     if node.op is updating(ops.scatter) and node.inputs[1].tensor.ndim == 0:
         return False  # One item may fill any number.
-    return _are_small([*inputs, *(node.outputs[:-1] if node.op in _MASKED else node.outputs)])
+    return _are_small(
+        [*inputs, *(node.outputs[:-1] if node.op in PARTIAL_UPDATES else node.outputs)]
+    )
 
 
 def _item_count(value: Value) -> int | None:

@@ -15,19 +15,12 @@ import numpy as np
 
 from autograph_runtime.backends.xla.lowering import Stack, UnknownSize, XlaLowering
 from autograph_runtime.backends.xla.stacks import with_capacity
-from autograph_runtime.graph.nodes import Value
-from autograph_runtime.graph.types import ListType
 
 
-def pack(lowering: XlaLowering, values: Sequence[Value], operands: Sequence[Any]) -> list[Any]:
-    def packed(value: Value, operand: Any) -> Any:
-        if not isinstance(operand, Stack):
-            return None if operand is None else lowering.array(operand)
-        if not isinstance(value.type, ListType):
-            raise UnknownSize
+def pack(lowering: XlaLowering, operand: Any) -> Any:
+    if isinstance(operand, Stack):
         return operand.items, lowering.array(operand.length, np.int64)
-
-    return list(map(packed, values, operands))
+    return None if operand is None else lowering.array(operand)
 
 
 def form_of(packed: Any) -> Any:
@@ -37,8 +30,8 @@ def form_of(packed: Any) -> Any:
 def common_form(first: Any, second: Any) -> Any:
     if first is None or second is None:
         return second if first is None else first
-    if not isinstance(first, tuple):
-        if first.shape != second.shape:
+    if not isinstance(first, tuple) or not isinstance(second, tuple):
+        if first != second:
             raise UnknownSize
         return first
     buffers = [items for items, _ in (first, second) if items is not None]
@@ -49,7 +42,8 @@ def common_form(first: Any, second: Any) -> Any:
 
 def fitted(packed: Any, form: Any) -> Any:
     if isinstance(form, tuple):
-        return fitted(packed[0], form[0]), packed[1]
+        items, length = packed or (None, np.int64(0))
+        return fitted(items, form[0]), length
     if packed is None:
         return None if form is None else jnp.zeros(form.shape, form.dtype)
     return packed if packed.shape == form.shape else with_capacity(packed, form.shape[0])
@@ -69,7 +63,6 @@ class Traced:
 
 def trace(
     lowering: XlaLowering,
-    values: Sequence[Value],
     build: Callable[..., Sequence[Any]],
     forms: Sequence[Any] = (),
     status: Any = None,
@@ -83,7 +76,7 @@ def trace(
             with lowering.under(None):
                 results.extend(build(*arguments))
             changed = lowering.status is not status
-            return pack(lowering, values, results), lowering.status if changed else None
+            return [pack(lowering, each) for each in results], lowering.status if changed else None
         finally:
             lowering.status = outer
 

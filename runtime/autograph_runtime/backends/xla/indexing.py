@@ -15,6 +15,7 @@ from jax import lax
 from autograph_runtime.backends.portable.arrays import assigned, computes_in_place
 from autograph_runtime.backends.portable.integers import Bounded, difference, facts
 from autograph_runtime.backends.portable.lowering import Array, Fails, Unsupported, is_known
+from autograph_runtime.backends.xla.in_place import read_in_turn
 from autograph_runtime.backends.xla.lowering import RULES, Status, UnknownSize, XlaLowering
 from autograph_runtime.graph.nodes import Node
 from autograph_runtime.ops.indexing import subscript
@@ -36,9 +37,13 @@ class _Box:
     inner: list[Any] = field(default_factory=list)
 
     def add(self, start: Any, length: int, inner: Any) -> None:
-        self.corner.append(start)
+        self.corner.append(np.int64(start) if is_known(start) else start)
         self.shape.append(length)
         self.inner.append(inner)
+
+    @property
+    def varying(self) -> list[Array]:
+        return [start for start in self.corner if not is_known(start)]
 
     def of(self, array: Array) -> Array:
         if tuple(self.shape) == array.shape:
@@ -72,7 +77,6 @@ def _box(lowering: XlaLowering, node: Node, array: Array, key: Sequence[Any]) ->
         else:
             lowering.require(size > 0 or not part.size)
             box.add(0, size, lowering.index(lowering.array(part, np.int64), size))
-    box.corner = [lowering.array(start, np.int64) for start in box.corner]
     return box
 
 
@@ -115,6 +119,8 @@ def _key(node: Node, operands: Sequence[Any]) -> Sequence[Any]:
 def _read(lowering: XlaLowering, node: Node, operand: Any, *operands: Any) -> Array:
     array = lowering.array(operand)
     box = _box(lowering, node, array, _key(node, operands))
+    if node.inputs[0] in lowering.updated and box.varying:
+        return _picked(read_in_turn(box.of, array, box.varying[0]), box)
     return _picked(box.of(array), box)
 
 

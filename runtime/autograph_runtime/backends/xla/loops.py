@@ -24,6 +24,7 @@ from autograph_runtime.backends.xla.carrying import (
 )
 from autograph_runtime.backends.xla.lowering import RULES, Stack, UnknownSize, XlaLowering
 from autograph_runtime.graph.nodes import Node
+from autograph_runtime.graph.types import ListType
 
 _MOST_UNROLLED = 32
 _LIKELY_TRIPS = 256
@@ -85,7 +86,7 @@ class _Loop:
         lowering = self.lowering
         if any(is_known(limit) and limit <= 0 for limit in (self.count, self.go_on)):
             return list(self.initial)
-        packed = pack(lowering, self.node.outputs, self.initial)
+        packed = [pack(lowering, each) for each in self.initial]
         try:
             body, forms = self._settled_body(form_of(packed))
         except Fails:
@@ -99,7 +100,10 @@ class _Loop:
         """The body shows the shapes of placeholders, and how much room lists need."""
         number = jax.ShapeDtypeStruct((), np.int64)
         while True:
-            body = trace(self.lowering, self.node.blocks[0].results, self._trip, [number, *forms])
+            body = trace(self.lowering, self._trip, [number, *forms])
+            for value, result in zip(self.node.outputs, body.results[1:], strict=True):
+                if isinstance(result, Stack) and not isinstance(value.type, ListType):
+                    raise UnknownSize
             common = map(common_form, forms, body.forms[1:])
             wanted = list(map(self._with_room, common, self.initial, body.results[1:]))
             if wanted == forms:

@@ -25,6 +25,7 @@ from autograph_runtime.backends.portable.lowering import (
     Unsupported,
     is_known,
 )
+from autograph_runtime.backends.xla.in_place import updated_in_loops
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.nodes import AlwaysRaises, Block, Node, Position, Value
 from autograph_runtime.graph.types import INT, ListType, TensorType, array_type
@@ -78,8 +79,9 @@ class XlaLowering(Lowering):
     rules = RULES
     dtypes = frozenset(map(np.dtype, "?bhilBHILefdFD"))
 
-    def __init__(self, choices: Choices) -> None:
+    def __init__(self, choices: Choices, body: Block) -> None:
         super().__init__()
+        self.updated = updated_in_loops(body)
         self.choices = choices
         self.status: Array | None = None
         """None until there is a check."""
@@ -134,6 +136,12 @@ class XlaLowering(Lowering):
     def apply(self, ufunc: np.ufunc, *arrays: Array) -> Array:
         if not hasattr(jnp, ufunc.__name__) or ufunc in _UNLIKE:
             raise Unsupported(f"has no {ufunc.__name__}")
+        if ufunc is np.exp2:
+            return jnp.power(2, *arrays)  # Exact for whole exponents, unlike jnp.exp2.
+        if ufunc is np.divide and not arrays[1].ndim:
+            # Otherwise XLA multiplies by the reciprocal, and 49 / 49 is less than 1.
+            divisor = jnp.broadcast_to(arrays[1], arrays[0].shape)
+            return arrays[0] / jax.lax.optimization_barrier(divisor)
         return getattr(jnp, ufunc.__name__)(*arrays)
 
     def where(self, test: Array, first: Any, second: Any) -> Array:

@@ -5,6 +5,7 @@ made again on NumPy's kernels, which raise the very error, after the very writes
 """
 
 import functools
+import logging
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -16,7 +17,8 @@ from autograph_runtime.backends import numpy as numpy_backend
 from autograph_runtime.backends.portable.integers import INT_MAX, INT_MIN
 from autograph_runtime.backends.portable.lowering import Fails, Unsupported, is_known
 from autograph_runtime.backends.portable.preparing import without_python
-from autograph_runtime.backends.xla.lowering import Choices, Stack, Status, UnknownSize, XlaLowering
+from autograph_runtime.backends.xla.carrying import pack
+from autograph_runtime.backends.xla.lowering import Choices, Status, UnknownSize, XlaLowering
 from autograph_runtime.backends.xla.splitting import split
 from autograph_runtime.errors import StagingError
 from autograph_runtime.graph.aliasing import Aliasing
@@ -25,6 +27,8 @@ from autograph_runtime.graph.nodes import NOWHERE, Block, Position, Value
 from autograph_runtime.graph.types import BOOL, INT, Kind, ListType, TensorType, Type
 from autograph_runtime.passes.functionalize import functionalize
 from autograph_runtime.passes.fuse.masks import expand_masks
+
+logger = logging.getLogger("autograph")
 
 _PROGRAMS_KEPT = 64
 _GROWTH = 8
@@ -53,7 +57,7 @@ class _Program:
         return self._run(*(value for each, value in pairs if not is_known(each)))
 
     def _lower(self, *arrays: Any) -> Any:
-        lowering, remaining = XlaLowering(self._choices), iter(arrays)
+        lowering, remaining = XlaLowering(self._choices, self._body), iter(arrays)
         arguments = [each if is_known(each) else next(remaining) for each in self._inputs]
         try:
             with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
@@ -61,13 +65,7 @@ class _Program:
         except Fails:
             return np.int32(Status.FAILED), []
         self.hopes = lowering.hopes
-        return lowering.status, [_packed(lowering, result) for result in results]
-
-
-def _packed(lowering: XlaLowering, result: Any) -> Any:
-    if isinstance(result, Stack):
-        return result.items, lowering.array(result.length)
-    return None if result is None else lowering.array(result)
+        return lowering.status, [pack(lowering, result) for result in results]
 
 
 class _Function:
@@ -89,7 +87,7 @@ class _Function:
 
     def _check_type(self, value: Value) -> None:
         try:
-            XlaLowering(Choices()).check_type(value.type)
+            XlaLowering.check_type(value.type)
         except Unsupported as refusal:
             _refuse(self._position_of(value), f"XLA {refusal.problem}.", refusal.remedy)
 
@@ -180,9 +178,11 @@ class _Function:
         return numpy_backend.compile_graph(self._graph)
 
     def _on_host(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
-        return self._numpy_function(
-            *(np.array(x) if isinstance(x, jax.Array) else x for x in inputs)
-        )
+        arrays = (np.array(each) if isinstance(each, jax.Array) else each for each in inputs)
+        outputs = self._numpy_function(*arrays)
+        # It did not raise: an int outgrew 64 bits, or `np.linalg` gave NaN or infinity.
+        logger.info("NumPy computed this call of %s instead of XLA", self._graph.name)
+        return outputs
 
     def _refuse_write(self, place: int) -> NoReturn:
         aliasing, param = Aliasing(self._graph), self._graph.body.params[place]

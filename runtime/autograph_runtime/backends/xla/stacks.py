@@ -1,5 +1,6 @@
 """Lists, as a length and a buffer with room to spare. All items must have one shape."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from jax import lax
 
 from autograph_runtime.backends.portable import integers
 from autograph_runtime.backends.portable.lowering import Array, Fails, Unsupported, is_known
+from autograph_runtime.backends.xla.in_place import read_in_turn
 from autograph_runtime.backends.xla.lowering import RULES, Stack, Status, XlaLowering
 from autograph_runtime.graph.nodes import Node
 
@@ -84,7 +86,9 @@ def _length(lowering: XlaLowering, node: Node, stack: Stack) -> Any:
 def _get(lowering: XlaLowering, node: Node, stack: Stack, index: Any) -> Array | None:
     place = _place(lowering, stack, index)
     if stack.items is not None:
-        return _row(stack.items, place)
+        read = functools.partial(_row, place=place)
+        in_turn = node.inputs[0] in lowering.updated and not is_known(place)
+        return read_in_turn(read, stack.items, place) if in_turn else read(stack.items)
     element = node.outputs[0].tensor
     return jnp.zeros(element.shape, element.dtype) if element.is_static else None
 
