@@ -21,7 +21,7 @@ from autograph.trace.numpy.arrays import (
 from autograph.trace.numpy.elementwise import isclose
 from autograph.trace.numpy.indexing import along, parse, pick
 from autograph.trace.numpy.numbers import truth
-from autograph.trace.numpy.registry import RULES, decline_unless, rule
+from autograph.trace.numpy.registry import RULES, apply_rule, decline_unless, rule
 from autograph.trace.numpy.sizes import (
     as_axes,
     as_axis,
@@ -208,15 +208,8 @@ def _var(
 
 
 @rule(np.std, np.ndarray.std)
-def _std(
-    a: Any,
-    axis: Any = None,
-    dtype: None = None,
-    out: None = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
-) -> Any:
-    return ufunc(np.sqrt, _var(a, axis, dtype, out, ddof, keepdims))
+def _std(*args: Any, **kwargs: Any) -> Any:
+    return ufunc(np.sqrt, apply_rule(_var, args, kwargs))
 
 
 @rule(np.ptp)
