@@ -60,7 +60,7 @@ def combined(
                 return COMBINERS[combine](values, lengths)
         elif combine == "concat" and all(type(value) is list for value in values):
             return list(itertools.chain.from_iterable(values))
-        elif isinstance(values[0], str | None) and len(set(map(repr, values))) == 1:
+        elif isinstance(values[0], str | type | None) and len(set(map(repr, values))) == 1:
             return values[0]
         kinds = " or ".join(sorted({type(value).__name__ for value in values}))
         problem = f'the parts give {kinds} here, which combine="{combine}" cannot make one.'

@@ -77,6 +77,8 @@ class State:
             return None
         place = _item(self.at(holder), key, path)
         place.path = path
+        if place.value is UNBOUND and self.at(holder).items.keys() & {("keys",), ("length",)}:
+            place.is_read = True  # The graph relies on the keys, and so on this one's absence.
         return place
 
     def name_of(self, captured: Captured) -> str:
@@ -136,7 +138,9 @@ class WritesToState(Rewriter):
         return [self.builder.value(ops.undefined, type=OBJECT)]
 
     def can_keep_whole(self, container: Captured) -> bool:
-        """Only a list that is just added to, as a log: anything read of it would go out of date."""
+        """Of containers, only a list that is just added to: what was read would go out of date."""
+        if not isinstance(container.value, list | dict | set):
+            return True
         untouched = not container.items and id(container) not in self._replaced
         return type(container.value) is list and untouched and container.only_by_item
 

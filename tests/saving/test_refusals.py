@@ -80,6 +80,18 @@ def test_state_that_the_next_call_could_not_read(tmp_path):
     assert "from int into np.float64" in str(raised.value)
 
 
+def test_a_new_key_in_a_dict_that_the_graph_iterates(tmp_path):
+    terms = {"first": np.ones(2)}
+
+    def add_term(x):
+        total = sum(terms.values())
+        terms["latest"] = x
+        return total
+
+    with pytest.raises(AutographError, match=r"changes `terms\['latest'\]`"):
+        reloaded(add_term, tmp_path, np.ones(2))
+
+
 def test_only_a_concrete_function_is_saved(tmp_path):
     with pytest.raises(TypeError, match="get_concrete_function"):
         autograph.save(autograph.function(lambda x: x), tmp_path / "f.ag")
