@@ -58,7 +58,9 @@ def _gradient(concrete):
     graph = concrete.graph
     if has_opaque_step(graph):
         return "no"
-    if not (_has_floats(graph.body.params) and _has_floats(graph.body.results or graph.body.params)):
+    if not (
+        _has_floats(graph.body.params) and _has_floats(graph.body.results or graph.body.params)
+    ):
         return ""
     steps = (node for node in graph.walk() if not node.blocks and _has_floats(node.inputs))
     on_path = (node for node in steps if _has_floats(node.outputs) or node.effects.writes)

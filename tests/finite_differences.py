@@ -45,8 +45,7 @@ def numerical_gradient(fn, args, place):
 
 
 def float_places(args):
-    is_float = [isinstance(arg, float | np.ndarray) and np.result_type(arg) == float for arg in args]
-    return tuple(np.flatnonzero(is_float).tolist())
+    return tuple(place for place, arg in enumerate(args) if np.asarray(arg).dtype.kind == "f")
 
 
 def assert_close(got, want, message=""):

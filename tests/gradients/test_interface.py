@@ -139,7 +139,11 @@ def test_effects_and_draws_happen_once(capsys):
     rng, twin = np.random.default_rng(0), np.random.default_rng(0)
     value, gradient = value_and_grad(f)(X, rng)
     assert (counts[0], seen, capsys.readouterr().out.count("\n")) == (2, [value], 2)
-    want = sum(twin.random(3) + np.array([1, 0, twin.normal()]) + [0, 1 - twin.random(), 0] for _ in "ab")
+    want = np.zeros(3)
+    for _ in range(2):
+        want += twin.random(3)
+        want += [1, 0, twin.normal()]
+        want[1] += 1 - twin.random()
     assert_same(gradient, want)
     assert rng.random() == twin.random()
 
@@ -184,7 +188,9 @@ def test_custom_vjp_around_python_with_structures():
     spec = {"sine": ArraySpec((3,), float), "count": ArraySpec((), int)}
     opaque = custom_vjp(
         py_function(parts, spec),
-        lambda g, out, pair: ((g["sine"] * np.cos(pair[0]) * pair[1], g["sine"] @ np.sin(pair[0])),),
+        lambda g, out, pair: (
+            (g["sine"] * np.cos(pair[0]) * pair[1], g["sine"] @ np.sin(pair[0])),
+        ),
     )
 
     def f(x, scale):
@@ -258,6 +264,14 @@ def test_no_derivative_is_never_a_silent_zero():
         np.putmask(y, X > 0, x)
         return y.sum()
 
+    def rounds_in_place(x):
+        return np.round(x, 1, x).sum()
+
+    def reads_one_triangle(x):
+        return np.linalg.pinv(np.diag(x), hermitian=True).sum()
+
+    assert "`np.round`" in refusal_of(rounds_in_place, X.copy(), line="np.round")
+    assert "`np.linalg.pinv`" in refusal_of(reads_one_triangle, X, line="pinv")
     assert "`np.i0`" in refusal_of(no_rule, X, line="i0")
     assert "'maximum'" in refusal_of(wrong_option, X, line="pad")
     assert "`dumps`" in refusal_of(through_text, X, line="dumps")
@@ -286,7 +300,15 @@ def test_python_may_not_change_an_array_on_the_path():
         clear(y)
         return y.sum()
 
+    clear_first = py_function(lambda arrays: arrays[0].fill(0))
+
+    def through_list(x):
+        y = x * 2
+        clear_first([y])
+        return y.sum()
+
     assert "Python changed an array" in refusal_of(f, X, line="clear(y)")
+    assert "Python changed an array" in refusal_of(through_list, X, line="clear_first([y])")
 
 
 def test_a_written_argument_may_not_overlap_another():

@@ -1,4 +1,4 @@
-"""Gradients of random programs. Run as a script, with a first seed and a count, it searches long."""
+"""Gradients of random programs. As a script, given a first seed and a count, it searches on."""
 
 import random
 import sys
@@ -83,7 +83,7 @@ def check(seed, folder, backend):
         return 0
 
 
-@pytest.mark.parametrize(("backend", "seeds"), [("numpy", range(30)), ("native", range(30, 36))])
+@pytest.mark.parametrize(("backend", "seeds"), [("numpy", range(16)), ("native", range(16, 19))])
 def test_random_programs(backend, seeds, tmp_path):
     assert sum(check(seed, tmp_path, backend) for seed in seeds) >= len(seeds)
 

@@ -8,7 +8,7 @@ import pytest
 import autograph
 from autograph.trace.numpy.registry import RULES as DECOMPOSITIONS
 from autograph_runtime.ops.long_tail import library_functions
-from autograph_runtime.passes.differentiate import FLAT, RULES
+from autograph_runtime.passes.differentiate import FLAT, RULES, rule_for
 from finite_differences import assert_gradient, assert_second_order, function_from
 
 _rng = np.random.default_rng(3)
@@ -39,6 +39,19 @@ CASES = [
 ]
 
 
+def _family(rule):
+    return getattr(rule.pull_back, "func", rule.pull_back).__code__
+
+
+# One function serves many names, such as all the ufuncs. A second derivative takes the first of
+# each family, and those that treat some points specially.
+_SAMPLED = {
+    *{_family(rule): name for name, rule in reversed(RULES.items())}.values(),
+    *("power", "absolute", "hypot", "maximum", "math.lgamma", "np.sinc"),
+}
+SECOND_ORDER_CASES = [case for case in CASES if case.values[0] in _SAMPLED]
+
+
 @pytest.fixture
 def program(name, example, tmp_path, monkeypatch):
     """The example as a function, and its arguments."""
@@ -57,7 +70,13 @@ def program(name, example, tmp_path, monkeypatch):
 def test_rule(name, program):
     fn, args = program
     compiled = assert_gradient(fn, *args, backends=["numpy"])
-    assert name in {node.op.name for node in compiled.get_concrete_function(*args).graph.walk()}
+    graph = compiled.get_concrete_function(*args).graph
+    assert any(rule_for(node.op) is RULES[name] for node in graph.walk())
+
+
+@pytest.mark.parametrize(("name", "example"), SECOND_ORDER_CASES)
+def test_rule_can_be_differentiated_again(program):
+    fn, args = program
     assert_second_order(fn, *args, backends=["numpy"])
 
 

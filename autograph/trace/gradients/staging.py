@@ -108,7 +108,7 @@ def _contents(arguments: Mapping[int, Any]) -> list[tuple[str, Any]]:
 def _first_of_two(result: Any) -> Any:
     if not isinstance(result, tuple | list) or invoke(len, result) != 2:
         refuse(
-            f"with has_aux the function must return (value, aux), but it gives {_described(result)}.",
+            f"with has_aux the result must be (value, aux), but it is {_described(result)}.",
             "Return a pair, or leave has_aux out.",
         )
     return invoke(operator.getitem, result, 0)
@@ -128,7 +128,7 @@ def _as_loss(result: Any) -> Value:
         refuse(
             f"a gradient needs one float as the result, but this is {_described(result)}{origin}.",
             "Reduce it to one float, as `.sum()` does. Return anything else with has_aux=True.",
-            made_by and made_by.position,
+            made_by.position if made_by else None,
         )
     return lift(result)
 

@@ -16,7 +16,7 @@ applies the `rules`, asking `forward` for whatever it needs kept.
 
 from autograph_runtime.passes.differentiate import rules
 from autograph_runtime.passes.differentiate.region import CustomCall
-from autograph_runtime.passes.differentiate.registry import FLAT, RULES
+from autograph_runtime.passes.differentiate.registry import FLAT, RULES, rule_for
 from autograph_runtime.passes.differentiate.transform import Derivative, differentiate
 
-__all__ = ["FLAT", "RULES", "CustomCall", "Derivative", "differentiate", "rules"]
+__all__ = ["FLAT", "RULES", "CustomCall", "Derivative", "differentiate", "rule_for", "rules"]

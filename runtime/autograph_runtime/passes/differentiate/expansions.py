@@ -8,7 +8,7 @@ from typing import Any
 from autograph_runtime import ops
 from autograph_runtime.graph.template import leaves, map_leaves
 from autograph_runtime.passes.differentiate.primals import Primal
-from autograph_runtime.passes.differentiate.registry import Function, rule
+from autograph_runtime.passes.differentiate.registry import Function, NoDerivative, rule
 from autograph_runtime.passes.differentiate.terms import Term
 from autograph_runtime.passes.differentiate.transform import differentiate
 
@@ -16,12 +16,14 @@ from autograph_runtime.passes.differentiate.transform import differentiate
 def expansion(names: str, *examples: str) -> Callable[[Function], Function]:
     """Register a function with the signature of the named ones. `{}` in an example is the name.
 
-    Parameters declared as `Primal` get terms. The result may have a wider dtype than NumPy's.
+    It gives their first result, and may do so in a wider dtype.
     """
 
     def register(compute: Function) -> Function:
-        def pull_back(g: Term, out: Primal, *args: Any, **kwargs: Any) -> None:
-            _through(compute, g, args, kwargs)
+        def pull_back(g: Any, out: Any, /, *args: Any, **kwargs: Any) -> None:
+            if isinstance(g, list) and any(each is not None for each in g[1:]):
+                raise NoDerivative("but for its first result")
+            pull_back_through(compute, g[0] if isinstance(g, list) else g, args, kwargs)
 
         own = inspect.signature(compute).parameters.values()
         leading = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_ONLY) for n in ("_g", "_out")]
@@ -33,7 +35,7 @@ def expansion(names: str, *examples: str) -> Callable[[Function], Function]:
     return register
 
 
-def _through(compute: Callable[..., Term], g: Term, args: Any, kwargs: Any) -> None:
+def pull_back_through(compute: Callable[..., Term], g: Term, args: Any, kwargs: Any) -> None:
     builder = g.builder
     primals = [leaf for leaf in leaves((args, kwargs)) if isinstance(leaf, Primal)]
     terms = {id(primal): _stand_in(primal) for primal in primals}

@@ -21,7 +21,7 @@ from autograph_runtime.graph.types import (
     scalar_type,
 )
 from autograph_runtime.ops import traits
-from autograph_runtime.passes.differentiate.terms import Size, Term, lift
+from autograph_runtime.passes.differentiate.terms import Size, Term, apply, lift
 
 
 def either(test: Term, then: Callable[[], Term], otherwise: Callable[[], Term]) -> Term:
@@ -105,11 +105,15 @@ def _call(
     return [Term(builder, output) for output in node.outputs]
 
 
+def concatenate(parts: Sequence[Term], axis: int) -> Term:
+    dtype, first = np.result_type(*(part.dtype for part in parts)), parts[0]
+    return first.emit(ops.concatenate, *(p.cast(dtype) for p in parts), axis=axis % first.ndim)
+
+
 def diagonal_mask(matrix: Term, compare: np.ufunc = np.equal) -> Term:
     """`compare(row, column)` over the last two axes."""
     rows, columns = (matrix.emit(ops.arange, 0, matrix.size(axis), 1) for axis in (-2, -1))
-    mask: Term = compare(rows[:, None], columns)
-    return mask
+    return apply(compare, rows[:, None], columns)
 
 
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:

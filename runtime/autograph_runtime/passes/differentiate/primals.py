@@ -1,6 +1,5 @@
 """The operands and outputs of a forward step, as its rule sees them."""
 
-import inspect
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Node, Value
-from autograph_runtime.graph.template import fill, leaves
+from autograph_runtime.graph.template import leaves
 from autograph_runtime.graph.types import ListType
 from autograph_runtime.passes.differentiate.registry import NoDerivative
 from autograph_runtime.passes.differentiate.scope import Outline, Scope
@@ -79,22 +78,3 @@ def as_primal(like: Primal, argument: Any) -> Primal:
     if argument.is_list:
         raise NoDerivative("of a list that a loop builds")
     return argument
-
-
-def library_arguments(
-    pull_back: Callable[..., None], step: Node, operands: list[Primal], *leading: Any
-) -> inspect.BoundArguments:
-    """The arguments of a long-tail call. Those that the rule declares as `Primal` become one."""
-    args, kwargs = (fill(step.attrs[key], operands) for key in ("args", "kwargs"))
-    signature = inspect.signature(pull_back)
-    try:
-        bound = signature.bind(*leading, *args, **kwargs)
-    except TypeError:
-        raise NoDerivative("with these arguments") from None
-    for name, argument in list(bound.arguments.items())[len(leading) :]:
-        annotation = signature.parameters[name].annotation
-        if annotation is Primal or (annotation == Primal | None and argument is not None):
-            bound.arguments[name] = as_primal(operands[0], argument)
-        elif annotation is not Any and any(isinstance(leaf, Term) for leaf in leaves(argument)):
-            raise NoDerivative(f"whose `{name}` is known only at run time")
-    return bound

@@ -15,8 +15,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
+
 from autograph_runtime.errors import StagingError
-from autograph_runtime.graph.nodes import Node
+from autograph_runtime.graph.nodes import Node, Op
+from autograph_runtime.ops import Library
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,6 +31,9 @@ class Rule:
 
 
 RULES: dict[str, Rule] = {}
+
+ANY_UFUNC = "ufunc with options"
+"""The name of the rule for a long-tail call of a ufunc that has none of its own."""
 
 FLAT = frozenset(
     """
@@ -49,6 +55,11 @@ def rule(name: str, *examples: str) -> Callable[[Function], Function]:
         return pull_back
 
     return register
+
+
+def rule_for(op: Op) -> Rule | None:
+    is_ufunc = isinstance(op, Library) and isinstance(op.function, np.ufunc)
+    return RULES.get(op.name, RULES[ANY_UFUNC] if is_ufunc else None)
 
 
 def is_flat(node: Node) -> bool:

@@ -12,9 +12,10 @@ from autograph_runtime.graph.types import INT, TensorType, array_type, covers, s
 from autograph_runtime.passes.differentiate import rewinding
 from autograph_runtime.passes.differentiate.forward import zeros_like
 from autograph_runtime.passes.differentiate.idioms import refuse_if
-from autograph_runtime.passes.differentiate.primals import Primal, library_arguments
+from autograph_runtime.passes.differentiate.long_tail import apply_to_call
+from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.region import custom_call, nodes_of
-from autograph_runtime.passes.differentiate.registry import RULES, NoDerivative, refusal
+from autograph_runtime.passes.differentiate.registry import NoDerivative, refusal, rule_for
 from autograph_runtime.passes.differentiate.scope import Scope, Sweep
 from autograph_runtime.passes.differentiate.storage import is_exact_view, items_of
 from autograph_runtime.passes.differentiate.terms import Term, lift
@@ -71,19 +72,17 @@ def _reverse_step(scope: Scope, step: Node) -> None:
 
 
 def _apply_rule(scope: Scope, step: Node, cotangents: Sequence[Term | None]) -> None:
-    if step.op.name not in RULES:
+    rule = rule_for(step.op)
+    if rule is None:
         raise NoDerivative
-    pull_back = RULES[step.op.name].pull_back
+    pull_back = rule.pull_back
     operands = [Primal(scope, step, value) for value in step.inputs]
     outputs = [Primal(scope, step, value) for value in step.outputs]
     leading: list[Any] = [each[0] if len(each) == 1 else each for each in (cotangents, outputs)]
     if step.op is custom_call:
         pull_back(cotangents, outputs, *operands, **step.attrs)
     elif isinstance(step.op, ops.Library):
-        if step.attrs.get("writes") and step.outputs:
-            raise NoDerivative("with `out`")
-        bound = library_arguments(pull_back, step, operands, *leading)
-        pull_back(*bound.args, **bound.kwargs)
+        apply_to_call(pull_back, step, operands, *leading)
     else:
         pull_back(*leading, *operands, **step.attrs)
     if not all(operand.answered for operand in operands):

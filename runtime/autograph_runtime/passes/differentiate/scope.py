@@ -145,8 +145,8 @@ class Scope:
         return storage.is_mutable(value) and storage.family(value).travels
 
     def _comes_from_list(self, value: Value) -> bool:
-        made_here = value.node is not None and value.node in self.sweep.region.time
-        return made_here and is_array(value) and value.node.op in LIST_READS  # type: ignore[union-attr]
+        node = value.node
+        return node in self.sweep.region.time and is_array(value) and node.op in LIST_READS
 
     def _base_view(self, value: Value) -> Node | None:
         node = value.node

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from autograph_runtime import ops
 from autograph_runtime.graph.aliasing import OUTSIDE, Aliasing
 from autograph_runtime.graph.graph import Graph
-from autograph_runtime.graph.nodes import Block, Node, Value
+from autograph_runtime.graph.nodes import Block, Node, Op, Value
 from autograph_runtime.graph.types import ListType, TensorType
 from autograph_runtime.passes.differentiate.region import Region, nodes_of
 from autograph_runtime.passes.flow import passed_values
 
 LIST_WRITES = (ops.list_append, ops.list_set, ops.list_insert)
-LIST_READS = (ops.list_get, ops.list_pop)
+LIST_READS: tuple[Op, ...] = (ops.list_get, ops.list_pop)
 
 
 @dataclass(eq=False)

@@ -271,6 +271,16 @@ def where(test: Term, chosen: Any, otherwise: Any) -> Term:
     return result if result.ndim else result[()]
 
 
+def apply(ufunc: np.ufunc, *operands: Any) -> Term:
+    """`ufunc(*operands)`, where at least one operand is a term."""
+    result: Term = ufunc(*operands)
+    return result
+
+
+def clip(term: Term, low: Any, high: Any) -> Term:
+    return apply(np.minimum, apply(np.maximum, term, low), high)
+
+
 def zeros(builder: Builder, dtype: np.dtype[Any], shape: Sequence[Size], order: Any = None) -> Term:
     return emit(builder, ops.full, dtype.type(0), *shape, dtype=dtype, order=order)
 

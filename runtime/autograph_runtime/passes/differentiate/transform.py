@@ -3,20 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.passes.differentiate import rewinding
-from autograph_runtime.passes.differentiate.activity import Activity, has_cotangent
+from autograph_runtime.passes.differentiate.activity import Activity
 from autograph_runtime.passes.differentiate.forward import Forward
-from autograph_runtime.passes.differentiate.idioms import refuse_if
+from autograph_runtime.passes.differentiate.host_calls import watch_host_calls
 from autograph_runtime.passes.differentiate.region import CustomCall, Region
 from autograph_runtime.passes.differentiate.reverse import check_views, reverse_block
 from autograph_runtime.passes.differentiate.scope import Scope, Sweep
 from autograph_runtime.passes.differentiate.storage import Storage, is_array, is_list
 from autograph_runtime.passes.differentiate.terms import Term
-from autograph_runtime.passes.flow import maybe_undefined
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ def differentiate(
     scope = attempt(None)
     if any(rewinding.can_rewind(scope.sweep, each) for each in scope.sweep.copied_in_loops):
         scope = attempt(scope.sweep)
-    _watch_host_calls(scope.sweep)
+    watch_host_calls(scope.sweep)
     scope.sweep.forward.fill_placeholders()
     scope.sweep.forward.commit(body)
     builder.block.nodes[start:] = body.nodes + scope.block.nodes
@@ -76,26 +73,3 @@ def _is_written(storage: Storage, value: Value) -> bool:
     family = storage.family(value)
     items = storage.items(family)
     return bool(family.writers or (items and items.writers))
-
-
-def _watch_host_calls(sweep: Sweep) -> None:
-    """Python may look at varied data. The run is refused if it turns out to change an array."""
-    forward, region = sweep.forward, sweep.region
-    placeholders = maybe_undefined(region.body)
-    for call in filter(sweep.activity.informed_calls.__contains__, region.walk()):
-        forward.builder.position = call.position
-        for value in dict.fromkeys([*call.inputs, *region.captured]):
-            if not is_array(value) or not has_cotangent(value.type) or value in placeholders:
-                continue
-            if not sweep.activity.is_useful(value):
-                continue
-            with forward.before(call):
-                old = forward.term(value).copy()
-            with forward.after(call):
-                new = forward.term(value)
-                changed = new.differs(old) & ~(np.isnan(new) & np.isnan(old))
-                refuse_if(
-                    changed.reduce(np.logical_or, range(changed.ndim)),
-                    "Python changed an array here, in a way that the gradient cannot follow.",
-                    "Give the call a derivative with autograph.custom_vjp, or pass it a copy.",
-                )

@@ -8,10 +8,12 @@ from autograph_runtime.passes.differentiate.rules import (  # noqa: F401
     indexing,
     linalg,
     lists,
+    numerical,
     products,
     random,
     rearranging,
     reductions,
     shapes,
     statistics,
+    ufunc_calls,
 )

@@ -14,7 +14,7 @@ from autograph_runtime.passes.differentiate.expansions import expansion
 from autograph_runtime.passes.differentiate.idioms import any_layout, call
 from autograph_runtime.passes.differentiate.primals import Primal, as_primal
 from autograph_runtime.passes.differentiate.registry import NoDerivative, rule
-from autograph_runtime.passes.differentiate.terms import Term, arange, zeros
+from autograph_runtime.passes.differentiate.terms import Term, apply, arange, zeros
 
 _LETTERS = string.ascii_letters
 
@@ -79,7 +79,7 @@ def _by_einsum(
 
 
 @expansion("np.tensordot np.linalg.tensordot", "{}(c, a, axes=([2, 1], [0, 1])) * {}(a, b)")
-def _tensordot(a: Primal, b: Primal, axes: object = 2) -> Term:
+def _tensordot(a: Term, b: Term, axes: object = 2) -> Term:
     pairs: Any = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
     left, right = _LETTERS[: a.ndim], list(_LETTERS[a.ndim : a.ndim + b.ndim])
     for mine, theirs in zip(*map(np.atleast_1d, pairs), strict=True):
@@ -89,43 +89,43 @@ def _tensordot(a: Primal, b: Primal, axes: object = 2) -> Term:
 
 
 @expansion("np.dot np.ndarray.dot", "{}(c, c) + {}(v, s)")
-def _dot(a: Primal, b: Primal) -> Term:
+def _dot(a: Term, b: Term) -> Term:
     return _tensordot(a, b, (-1, -min(b.ndim, 2))) if a.ndim and b.ndim else a * b
 
 
 @expansion("np.inner", "{}(c, a)")
-def _inner(a: Primal, b: Primal) -> Term:
+def _inner(a: Term, b: Term) -> Term:
     return _tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
 @expansion("np.vdot", "{}(a + 1j * b, b)")
-def _vdot(a: Primal, b: Primal) -> Term:
+def _vdot(a: Term, b: Term) -> Term:
     return a.ravel().conj() @ b.ravel()
 
 
 @expansion("np.vecdot np.linalg.vecdot", "{}(c + 1j, v)")
-def _vecdot(x1: Primal, x2: Primal, *, axis: int = -1) -> Term:
+def _vecdot(x1: Term, x2: Term, *, axis: int = -1) -> Term:
     return (x1.conj().move_axis(axis, -1) * x2.move_axis(axis, -1)).sum([-1])
 
 
 if hasattr(np, "matvec"):
 
     @expansion("np.matvec", "{}(c, v)")
-    def _matvec(x1: Primal, x2: Primal) -> Term:
+    def _matvec(x1: Term, x2: Term) -> Term:
         return (x1 @ x2[..., None])[..., 0]
 
     @expansion("np.vecmat", "{}(v + 1j * w, c)")
-    def _vecmat(x1: Primal, x2: Primal) -> Term:
+    def _vecmat(x1: Term, x2: Term) -> Term:
         return (x1.conj()[..., None, :] @ x2)[..., 0, :]
 
 
 @expansion("np.outer np.linalg.outer", "{}(v, w)")
-def _outer(a: Primal, b: Primal) -> Term:
+def _outer(a: Term, b: Term) -> Term:
     return a.ravel()[:, None] * b.ravel()
 
 
 @expansion("np.kron", "{}(a[:2], v)")
-def _kron(a: Primal, b: Primal) -> Term:
+def _kron(a: Term, b: Term) -> Term:
     ndim = max(a.ndim, b.ndim)
     left, right = (x.expand(range(ndim - x.ndim)) for x in (a, b))
     blocks = left.expand(range(1, 2 * ndim, 2)) * right.expand(range(0, 2 * ndim, 2))
@@ -133,7 +133,7 @@ def _kron(a: Primal, b: Primal) -> Term:
 
 
 @expansion("np.cross np.linalg.cross", "{}(c, v)")
-def _cross(a: Primal, b: Primal, *, axis: int = -1) -> Term:
+def _cross(a: Term, b: Term, *, axis: int = -1) -> Term:
     left, right = a.move_axis(axis, -1), b.move_axis(axis, -1)
     if {left.type.shape[-1], right.type.shape[-1]} - {3, None}:
         raise NoDerivative("of vectors of two items")
@@ -143,13 +143,13 @@ def _cross(a: Primal, b: Primal, *, axis: int = -1) -> Term:
 
 
 @expansion("np.trace np.ndarray.trace", "{}(c, 1, 2, 1)")
-def _trace(a: Primal, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Term:
+def _trace(a: Term, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Term:
     type_ = any_layout(a.dtype, (None,) * (a.ndim - 1))
     return call(type_, np.diagonal, a, offset, axis1, axis2).sum([-1])
 
 
 @expansion("np.linalg.trace", "{}(c)")
-def _trace_of_last(x: Primal, *, offset: int = 0) -> Term:
+def _trace_of_last(x: Term, *, offset: int = 0) -> Term:
     return _trace(x, offset, -2, -1)
 
 
@@ -166,7 +166,7 @@ def _full_convolution(g: Term, a: Term, v: Term, mode: str, rounds_up: bool = Fa
     if mode == "full":
         return g
     sizes = [g.of(x.size(0)) for x in (a, v)]
-    shorter = np.minimum(*sizes).to(INT)
+    shorter = apply(np.minimum, *sizes).to(INT)
     start = shorter - 1
     if mode == "same":
         start = (start + (sizes[0] < sizes[1]).to(INT) * int(rounds_up)) // 2

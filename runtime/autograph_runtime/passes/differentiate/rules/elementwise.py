@@ -4,8 +4,10 @@ A function is given by its partial derivatives, each a function of the result an
 Where there is a kink, `maximum` and `minimum` share the cotangent and `abs` gives zero.
 """
 
+import functools
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 from autograph_runtime.passes.differentiate.broadcasting import itemwise, unbroadcast
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import rule
-from autograph_runtime.passes.differentiate.terms import Term, where
+from autograph_runtime.passes.differentiate.terms import Term, apply, where
 
 Partial: TypeAlias = Callable[..., Any] | float
 
@@ -23,14 +25,26 @@ _LN2, _LN10 = math.log(2), math.log(10)
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "mod": "%", "pow": "**"}
 
 
+@dataclass(frozen=True)
+class Gate:
+    """A partial derivative of 1, a half or 0. Where it is 0 it stops even an infinite cotangent."""
+
+    whole: Term
+    half: Term | None = None
+
+
 def times(g: Term, partial: Any, discardable: bool = False) -> Term:
     """The cotangent that passes through a partial derivative."""
+    if isinstance(partial, Gate):
+        rest = 0 if partial.half is None else where(partial.half, g * 0.5, 0)
+        return where(partial.whole, g, rest)
     if not isinstance(partial, Term):
         return g if partial == 1 else -g if partial == -1 else g * partial
     if discardable and not partial.value.is_constant:
         # A value that the run did not use contributes nothing, even if its derivative is NaN.
         partial = where(g.equals(0) & ~np.isfinite(partial), 0, partial)
-    return g * partial.conj()
+    factor: Term = partial.conj()
+    return g * factor
 
 
 def evaluate(partial: Partial, out: Term, *operands: Term) -> Any:
@@ -93,29 +107,23 @@ def _nonzero(divisor: Term) -> Term:
     return where(divisor.equals(0), 1, divisor)
 
 
-def _picked(out: Term, x: Term, other: Term) -> Term:
-    """1 where the result is `x`, and a half where it is both."""
-    kind = out.dtype.type
-    return where(x.equals(other), kind(0.5), where(x.equals(out), kind(1), kind(0)))
+def _picked(out: Term, x: Term, other: Term) -> Gate:
+    return Gate(x.equals(out) & x.differs(other), x.equals(other))
 
 
-def _wins(compare: np.ufunc) -> tuple[Partial, Partial]:
-    def first(out: Term, x: Term, y: Term) -> Term:
-        kind = out.dtype.type
-        return where(compare(x, y), kind(1), where(x.equals(y), kind(0.5), kind(0)))
-
-    return first, lambda out, x, y: first(out, y, x)
+def _larger(out: Term, x: Term, y: Term) -> Gate:
+    return Gate(x > y, x.equals(y))
 
 
-def _indicator(out: Term, test: Term) -> Term:
-    return test.cast(out.dtype)
+def _smaller(out: Term, x: Term, y: Term) -> Gate:
+    return Gate(x < y, x.equals(y))
 
 
 def digamma(x: Any) -> Any:
     """By reflection, ten steps of the recurrence and the asymptotic series."""
     positive = where(x > 0, x, 1 - x)
     shifted = positive + 10
-    series = 0.0
+    series: Any = 0.0
     for coefficient in (-691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
         series = (series + coefficient) / (shifted * shifted)
     steps = sum(1 / (positive + step) for step in range(10))
@@ -141,7 +149,7 @@ _define("cbrt math.cbrt", lambda out, x: 1 / (3 * out * out))
 _define("absolute fabs py.abs math.fabs", _direction, shift=" - 0.5")
 _define("copysign math.copysign", lambda out, x, y: np.sign(x) * np.sign(out), 0)
 _define("nextafter math.nextafter", 1, 0)
-_define("heaviside", 0, lambda out, x, y: _indicator(out, x.equals(0)))
+_define("heaviside", 0, lambda out, x, y: Gate(x.equals(0)))
 _define(
     "remainder fmod py.mod math.fmod math.remainder",
     1,
@@ -187,14 +195,14 @@ _define("arctanh math.atanh", lambda out, x: 1 / ((1 - x) * (1 + x)))
 _define("deg2rad radians math.radians", math.pi / 180)
 _define("rad2deg degrees math.degrees", 180 / math.pi)
 
-_define("maximum", *_wins(np.greater))
-_define("minimum", *_wins(np.less))
+_define("maximum", _larger, lambda out, x, y: _larger(out, y, x))
+_define("minimum", _smaller, lambda out, x, y: _smaller(out, y, x))
 _define("fmax fmin", _picked, lambda out, x, y: _picked(out, y, x))
 _define(
     "clip",
-    lambda out, x, low, high: _indicator(out, (x >= low) & (x <= high)),
-    lambda out, x, low, high: _indicator(out, (x < low) & (low <= high)),
-    lambda out, x, low, high: _indicator(out, np.maximum(x, low) > high),
+    lambda out, x, low, high: Gate((x >= low) & (x <= high)),
+    lambda out, x, low, high: Gate((x < low) & (low <= high)),
+    lambda out, x, low, high: Gate(np.maximum(x, low) > high),
     example="np.clip(c, v / 2, s)",
 )
 
@@ -211,8 +219,9 @@ _define("math.gamma ufunc.gamma", lambda out, x: out * digamma(x), shift=" - 1")
 
 @rule("math.hypot", "math.hypot(s, t, 2.0)")
 def _hypot(g: Term, out: Primal, *sides: Primal) -> None:
+    scale = g / _nonzero(out)
     for side in sides:
-        side.receive(lambda side=side: g * side / _nonzero(out))  # type: ignore[misc]
+        side.receive(functools.partial(times, scale, side))
 
 
 @rule("conjugate", "np.conjugate(v + 1j * w) * (1 + 2j)")
@@ -266,4 +275,4 @@ def _modf(g: list[Term | None], out: list[Primal], x: Primal, **_: Any) -> None:
 
 @rule("frexp", "np.frexp(v * 7)[0]")
 def _frexp(g: list[Term], out: list[Primal], x: Primal, **_: Any) -> None:
-    x.receive(lambda: np.ldexp(g[0], -out[1]))
+    x.receive(lambda: apply(np.ldexp, g[0], -out[1]))

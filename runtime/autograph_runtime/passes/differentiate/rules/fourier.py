@@ -55,12 +55,12 @@ _define(np.fft.irfft, np.fft.rfft)
 
 
 @expansion("np.fft.hfft", "{}(v + 1j * w, 5)")
-def _hfft(a: Primal, n: Any = None, axis: int = -1, norm: str | None = None) -> Term:
+def _hfft(a: Term, n: Any = None, axis: int = -1, norm: str | None = None) -> Term:
     return _transform(np.fft.irfft, a.conj(), n, axis, _OPPOSITE[norm])
 
 
 @expansion("np.fft.ihfft", "{}(a)")
-def _ihfft(a: Primal, n: Any = None, axis: int = -1, norm: str | None = None) -> Term:
+def _ihfft(a: Term, n: Any = None, axis: int = -1, norm: str | None = None) -> Term:
     return _transform(np.fft.rfft, a, n, axis, _OPPOSITE[norm]).conj()
 
 
@@ -68,7 +68,7 @@ def _axis_by_axis(
     last: Callable[..., Any],
     others: Callable[..., Any],
     usual_axes: Sequence[int] | None,
-    a: Primal,
+    a: Term,
     s: Any = None,
     axes: Sequence[int] | None = None,
     norm: str | None = None,

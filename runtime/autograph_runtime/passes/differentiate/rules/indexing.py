@@ -83,8 +83,8 @@ def _scatter(
     index: Sequence[Entry],
     ufunc: np.ufunc | None = None,
 ) -> None:
-    if ufunc not in (None, np.add, np.subtract):
-        raise NoDerivative(f"as `{ufunc.__name__}.at`")  # type: ignore[union-attr]
+    if ufunc is not None and ufunc not in (np.add, np.subtract):
+        raise NoDerivative(f"as `{ufunc.__name__}.at`")
     buffer, key = array.buffer(), subscript(index, operands)
     cotangent = buffer[key] if source.active else buffer
     if ufunc is None:

@@ -21,7 +21,7 @@ from autograph_runtime.passes.differentiate.idioms import (
 )
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import NoDerivative, rule
-from autograph_runtime.passes.differentiate.terms import Term, where
+from autograph_runtime.passes.differentiate.terms import Term, apply, where
 
 _COMPLEX = "(a + 1j * b)"
 
@@ -133,7 +133,7 @@ def _by_eigh(g: list[Term | None], out: list[Primal], a: Primal, UPLO: str = "L"
 
 
 @expansion("np.linalg.eigvalsh", "{}(c)")
-def _eigenvalues(a: Primal, UPLO: str = "L") -> Term:
+def _eigenvalues(a: Term, UPLO: str = "L") -> Term:
     types = [any_layout(_real_dtype(a), a.type.shape[:-1]), like(a)]
     return call_for_several(types, np.linalg.eigh, a, UPLO)[0]
 
@@ -150,7 +150,7 @@ def _thin_svd(a: Term) -> list[Term]:
 
 
 @expansion("np.linalg.svdvals", "{}(c[:, :2])")
-def _singular_values(x: Primal) -> Term:
+def _singular_values(x: Term) -> Term:
     return _thin_svd(x)[1]
 
 
@@ -194,14 +194,21 @@ def _by_qr(g: list[Term | None], out: list[Primal], a: Primal) -> None:
 
 
 @rule("np.linalg.pinv", "np.linalg.pinv(a[:2]) + np.linalg.pinv(b[:, :2]).T")
-def _by_pseudoinverse(g: Term, out: Primal, a: Primal, *args: object, **kwargs: object) -> None:
+def _by_pseudoinverse(
+    g: Term, out: Primal, a: Primal, rcond: object = None, *, rtol: object = None
+) -> None:
     by_rows = (g.H - a @ (out @ g.H)) @ out @ out.H
     by_columns = out.H @ out @ (g.H - g.H @ out @ a)
     a.receive(lambda: by_rows + by_columns - out.H @ g @ out.H)
 
 
+@expansion("np.linalg.lstsq", "{}(a[:, :2], v)[0]")
+def _least_squares(a: Term, b: Term, rcond: float | None = None) -> Term:
+    return call(like(a.mT), np.linalg.pinv, a, rtol=rcond) @ b
+
+
 @expansion("np.linalg.matrix_power", "{}(c / 2, 5) + {}(a, -2) + {}(b, 0)")
-def _matrix_power(a: Primal, n: int) -> Term:
+def _matrix_power(a: Term, n: int) -> Term:
     if n < 0:
         return _matrix_power(_inverse(a), -n)
     if n < 2:
@@ -211,11 +218,11 @@ def _matrix_power(a: Primal, n: int) -> Term:
 
 
 def _vector_norm(x: Term, axes: Any, order: Any, keepdims: bool) -> Term:
-    sizes = np.absolute(x)
+    sizes = apply(np.absolute, x)
     if order in (np.inf, -np.inf):
         return sizes.reduce(np.maximum if order > 0 else np.minimum, axes, keepdims)
     if order == 0:
-        return np.sign(sizes).sum(axes, keepdims)
+        return apply(np.sign, sizes).sum(axes, keepdims)
     return (sizes**order).sum(axes, keepdims) ** (1 / order)
 
 
@@ -236,18 +243,23 @@ def _matrix_norm(x: Term, axes: Any, order: Any, keepdims: bool) -> Term:
     "{}(c) + {}(v, 3) + {}(c, np.inf, 1) + {}(a + 1j * b, 1, 0)",
     "{}(a, 'nuc') + {}(a, 2) + {}(c, -1, (2, 1), True) + {}(b, np.inf)",
 )
-def _norm(x: Primal, ord: object = None, axis: object = None, keepdims: bool = False) -> Term:
+def _norm(x: Term, ord: object = None, axis: object = None, keepdims: bool = False) -> Term:
     axes = axes_of(axis, x.ndim)
     if len(axes) == 2:
         return _matrix_norm(x, axes, ord, keepdims)
     return _vector_norm(x, axes, 2 if ord is None else ord, keepdims)
 
 
+@expansion("python.math.dist", "math.dist(v, w)")
+def _distance(p: Term, q: Term) -> Term:
+    return _vector_norm(p - q, [0], 2, keepdims=False)
+
+
 @expansion("np.linalg.vector_norm", "{}(c, axis=(0, 2), ord=1.5)")
-def _of_vectors(x: Primal, *, axis: object = None, keepdims: bool = False, ord: object = 2) -> Term:
+def _of_vectors(x: Term, *, axis: object = None, keepdims: bool = False, ord: object = 2) -> Term:
     return _vector_norm(x, axes_of(axis, x.ndim), ord, keepdims)
 
 
 @expansion("np.linalg.matrix_norm", "{}(c)")
-def _of_matrices(x: Primal, *, keepdims: bool = False, ord: object = "fro") -> Term:
+def _of_matrices(x: Term, *, keepdims: bool = False, ord: object = "fro") -> Term:
     return _matrix_norm(x, axes_of((-2, -1), x.ndim), ord, keepdims)

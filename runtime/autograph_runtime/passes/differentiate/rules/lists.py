@@ -6,8 +6,6 @@ never changes gets a buffer of its own for each place that it takes in a list.
 
 from typing import Any
 
-import numpy as np
-
 from autograph_runtime import ops
 from autograph_runtime.graph.types import INT
 from autograph_runtime.passes.differentiate.forward import zeros_like
@@ -15,7 +13,7 @@ from autograph_runtime.passes.differentiate.idioms import repeat
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import rule
 from autograph_runtime.passes.differentiate.storage import is_array, is_list
-from autograph_runtime.passes.differentiate.terms import Term, where
+from autograph_runtime.passes.differentiate.terms import Term, clip, where
 
 _SCALARS = "items = [s]\nfor x in v:\n    items.append(items[-1] * x)\n"
 _ARRAYS = "items = [w]\nfor row in a:\n    items.append(items[-1] * row)\n"
@@ -73,7 +71,7 @@ def _insert(g: Any, out: Any, items: Primal, index: Primal, item: Primal) -> Non
     _mirror(items, item)
     shadows = items.buffer()
     last = length(shadows) - 1
-    place = np.minimum(np.maximum(where(index < 0, index + last, index), 0), last)
+    place = clip(where(index < 0, index + last, index), 0, last)
     _give_back(item, items.emit(ops.list_pop, shadows, place.to(INT)))
 
 

@@ -1,5 +1,6 @@
 """Draws that are a shift and a scaling of a standard one, which the derivative holds fixed."""
 
+import functools
 from typing import Any
 
 from autograph_runtime.graph.template import fill
@@ -31,4 +32,4 @@ def _draw(
         partials = {"loc": 1.0, "scale": (out - given["loc"]) / given["scale"]}
     for name, partial in partials.items():
         if isinstance(parameter := given[name], Primal):
-            parameter.receive(lambda p=parameter, d=partial: unbroadcast(g * d, p))
+            parameter.receive(functools.partial(unbroadcast, g * partial, parameter))

@@ -12,7 +12,7 @@ import numpy as np
 
 from autograph_runtime import ops
 from autograph_runtime.graph.template import leaves, map_leaves
-from autograph_runtime.graph.types import array_type, scalar_type
+from autograph_runtime.graph.types import Kind, TensorType, array_type, scalar_type
 from autograph_runtime.ops.lists import element_type
 from autograph_runtime.ops.long_tail import library_functions
 from autograph_runtime.passes.differentiate.idioms import (
@@ -50,9 +50,9 @@ _EXAMPLES = {
     "np.split np.array_split np.hsplit np.vsplit np.dsplit": "{}(c, [1])[1]",
     "np.unstack np.meshgrid np.broadcast_arrays": "{}(a)[0]",
     "np.lib.stride_tricks.sliding_window_view": "{}(v, 2)",
+    "np.ndarray.item": "{}(a, 4)",
     "np.full": "{}((2, 3), v)",
     "operator.getitem": "a[True, 1]",
-    "python.index_grid": "np.r_[v, s, 2.0]",
 }
 _CHOSEN_BY_FIRST = {
     "np.compress np.extract": "{}(w > 0.2, v)",
@@ -62,7 +62,7 @@ _CHOSEN_BY_FIRST = {
 }
 _HARMLESS_WORDS = (
     *("C", "F", "constant", "edge", "wrap", "reflect", "symmetric", "even", "raise", "clip"),
-    *("xy", "ij", "r_", "c_"),
+    *("xy", "ij"),
 )
 """Any other option may compute new items, as `mode="mean"` does, or depend on the layout."""
 
@@ -102,7 +102,9 @@ def _rearranged(
         _distribute(operand, totals[1:])
 
 
-def _widened(output: Term) -> Any:
+def _widened(output: Term) -> TensorType:
+    if output.type.kind is Kind.NUMBER:
+        return output.type
     dtype = np.result_type(output.dtype, np.float64)
     return (
         any_layout(dtype, output.type.shape)
@@ -123,10 +125,10 @@ def _serials(operand: Primal, scale: float) -> tuple[Term, Size]:
         return _numbered(operand, 0, scale), operand.count
     shadows = operand.buffer()
     held = element_type(shadows.value)
-    if not hasattr(held, "dtype"):
+    if not isinstance(held, TensorType):
         raise NoDerivative("of nested lists that a loop builds")
     dtype = np.result_type(held.dtype, np.float64)
-    element = array_type(dtype, [None] * held.ndim) if held.is_array else scalar_type(dtype)  # type: ignore[union-attr]
+    element = array_type(dtype, [None] * held.ndim) if held.is_array else scalar_type(dtype)
     serials = operand.emit(ops.list_new, element=element)
 
     def add(place: Term, count: Term) -> list[Term]:

@@ -1,6 +1,7 @@
 """Ops that rearrange, repeat or join items."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def _stretch(g: Term, out: Primal, source: Primal, *sizes: Primal, **_: Any) -> 
 @rule("stack", "np.array([v, w, v])", "np.array([s, 1, t])")
 def _stack(g: Term, out: Primal, *items: Primal, **_: Any) -> None:
     for place, item in enumerate(items):
-        item.receive(lambda place=place: g[place])  # type: ignore[misc]
+        item.receive(partial(g.__getitem__, place))
 
 
 @rule("concatenate", "np.concatenate([a, b[:, :2], a], axis=1)")
@@ -38,4 +39,4 @@ def _concatenate(g: Term, out: Primal, *arrays: Primal, axis: int) -> None:
     start: Size = 0
     for array in arrays:
         part = slice(start, start := start + array.size(axis))
-        array.receive(lambda part=part: g.along(axis, part))  # type: ignore[misc]
+        array.receive(partial(g.along, axis, part))
