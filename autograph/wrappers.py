@@ -15,6 +15,11 @@ class Inlined:
 
     python_function: Any
 
+    @property
+    def falls_back(self) -> bool:
+        """Whether it would run as Python where it cannot be traced."""
+        return bool(getattr(self, "_fallback", False))
+
 
 class Traceable(abc.ABC):
     """A callable that knows how to add itself to a trace."""

@@ -375,7 +375,9 @@ def heaps(x):
 @program
 def binary_searches(x):
     edges = np.sort(x)
-    return [(bisect.bisect_left(edges, v), bisect.bisect(LONG, v), bisect.bisect((0, 2), v)) for v in x]
+    return [
+        (bisect.bisect_left(edges, v), bisect.bisect(LONG, v), bisect.bisect((0, 2), v)) for v in x
+    ]
 
 
 @program
@@ -538,7 +540,13 @@ def overloaded_operators(x):
 @program
 def inheritance(x):
     model = Derived.make(x.sum())
-    return model(x), Base.apply(model, 1), model.twice(x), isinstance(model, Base), hasattr(model, "w")
+    return (
+        model(x),
+        Base.apply(model, 1),
+        model.twice(x),
+        isinstance(model, Base),
+        hasattr(model, "w"),
+    )
 
 
 @program

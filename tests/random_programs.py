@@ -56,7 +56,9 @@ class Writer:
         )
 
     def index(self, array):
-        return self.pick(lambda: f"{self.int_(1)} % max(len({array}), 1)", "0", "-1", lambda: self.int_(0))
+        return self.pick(
+            lambda: f"{self.int_(1)} % max(len({array}), 1)", "0", "-1", lambda: self.int_(0)
+        )
 
     def float_(self, depth=2):
         if not depth:
@@ -89,7 +91,9 @@ class Writer:
         name = self.pick(*VECTORS, "a")
         return self.pick(
             self.view,
-            lambda: f"({self.vector(depth - 1)} {self.pick('+', '-', '*')} {self.pick('2', '1', 'n')})",
+            lambda: (
+                f"({self.vector(depth - 1)} {self.pick('+', '-', '*')} {self.pick('2', '1', 'n')})"
+            ),
             lambda: f"({name} {self.pick('+', '-')} {self.pick(f'{name}[::-1]', 'a', self.view)})",
             lambda: f"np.where({name} > {self.float_(1)}, {name}, -{name})",
             lambda: f"np.abs({self.vector(depth - 1)})",
@@ -120,7 +124,9 @@ class Writer:
             lambda: f"{self.pick(*FLOATS)} = {self.float_()} % 16",
             lambda: f"{self.pick(*VECTORS)} = {self.vector()}",
             "u, v = v, u",
-            lambda: f"{(name := self.pick(*VECTORS, 'a'))}[{self.index(name)}] = {self.int_(1)} % 5",
+            lambda: (
+                f"{(name := self.pick(*VECTORS, 'a'))}[{self.index(name)}] = {self.int_(1)} % 5"
+            ),
             lambda: f"{self.view()}[...] = {self.pick(self.vector, lambda: self.int_(0))}",
             lambda: f"{self.pick(*VECTORS)} {self.pick('+=', '-=')} {self.pick(self.view, '1')}",
             lambda: f"{(name := self.pick(*VECTORS))}[1:] += {name}[:-1]",
@@ -158,9 +164,11 @@ class Writer:
             lambda: f"if {self.test()}:\n{self.block(depth - 1)}\nelse:\n{self.block(depth - 1)}",
             lambda: self.loop(depth - 1),
             lambda: self.loop(depth - 1),
-            lambda: f"try:\n{self.block(depth - 1)}\n"
-            + self.pick("except (IndexError, ValueError):", "except Exception:", "finally:")
-            + f"\n    {self.simple()}",
+            lambda: (
+                f"try:\n{self.block(depth - 1)}\n"
+                + self.pick("except (IndexError, ValueError):", "except Exception:", "finally:")
+                + f"\n    {self.simple()}"
+            ),
         )
         return self.pick(*[self.simple] * 6, self.jump, *(nested if depth else ()))
 

@@ -20,7 +20,7 @@ from autograph.trace.classes import (
 from autograph.trace.context import fail, invoke, refuse
 from autograph.trace.emit import natively
 from autograph.trace.heap import raise_for_real
-from autograph.trace.host import host_call, reach_of
+from autograph.trace.host import host_call, host_operator, reach_of
 from autograph.trace.kinds import is_transparent, is_users_class
 from autograph.trace.numeric import apply_rule
 from autograph.trace.values import (
@@ -205,7 +205,7 @@ def _put(holder: Any, name: str, value: Any) -> None:
     elif instances.is_function_attribute(holder, name):
         instances.store(holder, name, value)
     elif is_opaque(holder):
-        host_call(function, args)
+        host_operator(function, None, *args)
     elif isinstance(holder, BaseException):
         raise_for_real(holder)
     elif hasattr(holder, "__dict__") or isinstance(holder, Symbolic):

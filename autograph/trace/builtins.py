@@ -293,4 +293,4 @@ def _copy(value: Any) -> Any:
 def _deepcopy(value: Any) -> Any:
     if is_tensor(value) or is_plain(value):
         return _copy(value)
-    return host_call(copy.deepcopy, (value,), reach=Reach.OUTPUT, keeps=False)
+    return host_call(copy.deepcopy, (value,), reach=Reach.OUTPUT)

@@ -13,15 +13,25 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace import attributes, construction, iteration, lists, methods, numpy, outside
+from autograph.trace import (
+    attributes,
+    construction,
+    iteration,
+    lists,
+    methods,
+    numpy,
+    outside,
+    reporting,
+)
 from autograph.trace.branches import distribute
-from autograph.trace.context import refuse, trace
+from autograph.trace.context import restart, site, trace
 from autograph.trace.emit import natively
 from autograph.trace.host import host_call
 from autograph.trace.inlining import inline
 from autograph.trace.kinds import is_generated, is_local_function, is_transparent, is_users_function
 from autograph.trace.numeric import apply_rule
 from autograph.trace.registry import call_model
+from autograph.trace.signals import Refusal
 from autograph.trace.values import (
     BoundMethod,
     Choice,
@@ -43,7 +53,7 @@ _PURE_MODULES = ("math", "cmath", "_operator")
 _PURE_BUILTINS = (int, float, complex, abs, round, pow, divmod, ord, bytes, frozenset, issubclass)
 _CLASS_HELPERS = (staticmethod, classmethod, property, dataclasses.field, dataclasses.dataclass)
 _TAKE_ITERATORS = (np.fromiter, math.fsum, math.prod)
-_REPORTING_MODULES = ("logging", "warnings", "_warnings", "pprint", "time")
+_HARMLESS_MODULES = ("pprint", "time")
 _METHOD_DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
@@ -61,10 +71,23 @@ def call(callee: Any, args: Args, kwargs: Kwargs) -> Any:
     if isinstance(callee, Traceable):
         return callee.trace_call(args, kwargs)
     if isinstance(callee, Inlined):
-        return call(outside.undecorated(callee), args, kwargs)
+        return _decorated(callee, args, kwargs)
     if is_local_function(callee) or (is_users_function(callee) and not is_generated(callee)):
         return inline(callee, args, kwargs)
     return call_model(callee, args, kwargs, lambda options: _unmodelled(callee, options, kwargs))
+
+
+def _decorated(callee: Inlined, args: Args, kwargs: Kwargs) -> Any:
+    hosted, where = trace().decisions.hosted, site()
+    if where in hosted and callee.falls_back:
+        return host_call(callee, methods.drained(args), kwargs)
+    try:
+        return call(outside.undecorated(callee), args, kwargs)
+    except Refusal:
+        if not callee.falls_back:
+            raise
+        hosted.add(where)
+        restart()
 
 
 def _is_among(callee: Any, functions: tuple[Any, ...]) -> bool:
@@ -76,11 +99,14 @@ def _unmodelled(callee: Any, args: Args, kwargs: Kwargs) -> Any:
         return lists.with_births(natively(callee, *args, **kwargs))
     if numpy.handles(callee):
         if _is_among(callee, _TAKE_ITERATORS) and len(args) < 3 and "count" not in kwargs:
-            args = methods.drained(args)
+            args = [
+                iteration.collect(arg) if isinstance(arg, LocalIterator) else arg for arg in args
+            ]
         rule = functools.partial(numpy.call, callee)
         by_python = functools.partial(_host, callee, args, kwargs)
+        is_draw = not isinstance(getattr(callee, "__self__", np), types.ModuleType | np.ufunc)
         with worded_by_numpy(callee, args, kwargs):
-            return apply_rule(rule, (tuple(args), dict(kwargs)), by_python)
+            return apply_rule(rule, (tuple(args), dict(kwargs)), by_python, tables=not is_draw)
     if args and _is_builtin_method(callee, args[0]):
         return methods.call_method(args[0], callee.__name__, args[1:], kwargs)
     if is_transparent(type(callee)):
@@ -117,23 +143,11 @@ def _is_builtin_method(callee: Any, receiver: Any) -> bool:
 
 def _host(callee: Any, args: Args, kwargs: Kwargs) -> Any:
     module = getattr(callee, "__module__", None)
-    if module in _REPORTING_MODULES or is_generated(callee):
+    if module in reporting.MODULES and not isinstance(callee, type):
+        return reporting.report(callee, args, kwargs)
+    if module in _HARMLESS_MODULES or is_generated(callee):
         return host_call(callee, args, kwargs, reach=Reach.OUTPUT, keeps=False)
-    if module == "itertools":
-        _require_no_local_iterator(callee, args)
     return host_call(callee, methods.drained(args), kwargs, result=_result_type(callee))
-
-
-def _require_no_local_iterator(callee: Any, args: Args) -> None:
-    """These callees draw their items lazily, so a list of them all will not do."""
-    for arg in args:
-        if isinstance(arg, iteration.Generator):
-            arg.leave_to_python()
-        if isinstance(arg, LocalIterator):
-            refuse(
-                f"`itertools.{callee.__name__}` cannot take an iterator made in traced code.",
-                "Give it a list, or write the loop out.",
-            )
 
 
 def _result_type(callee: Any) -> Type:

@@ -1,14 +1,17 @@
 """Turns a function that the traced code defined back into the one that the user wrote."""
 
 import dis
+import functools
 import types
 from collections.abc import Iterator
 from typing import Any
 
 from autograph.trace import outside
-from autograph.trace.context import position, refuse, trace
+from autograph.trace.context import position, refuse, restart, site, trace
 from autograph.trace.journal import Cell
 from autograph.trace.values import UNBOUND
+from autograph_runtime.errors import StagingError
+from autograph_runtime.graph.nodes import Position
 
 
 def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -70,6 +73,9 @@ def _original_code(local: types.FunctionType) -> tuple[types.CodeType, types.Fun
         for code in codes_in(owner.__code__)
         if identity(code) == identity(local.__code__)
     ]
+    if len(found) > 1:  # Lambdas that share a line differ in their columns.
+        spans = {span for span in local.__code__.co_positions() if span[2]}
+        found = [entry for entry in found if spans.intersection(entry[0].co_positions())]
     if len(found) != 1:
         refuse(
             f"`{local.__name__}` leaves the traced code, and cannot be told from its neighbours.",
@@ -80,10 +86,14 @@ def _original_code(local: types.FunctionType) -> tuple[types.CodeType, types.Fun
 
 def _held(cell: types.CellType, name: str, local: types.FunctionType) -> Any:
     variable = Cell(cell, name, None, 0)
-    value, where = variable.get(), position()
+    value, where, here = variable.get(), position(), site()
+    lending = trace().decisions.lends_closures
 
     def check() -> None:
-        if variable.get() is not value and variable.get() is not UNBOUND:
+        if variable.get() is not value and variable.get() is not UNBOUND and here not in lending:
+            lending.add(here)
+            restart()
+        if here in lending and here not in trace().lent_at:
             refuse(
                 f"`{local.__name__}` leaves the traced code, and `{name}` changes afterwards.",
                 f"Pass `{name}` to it as an argument or a default.",
@@ -92,6 +102,30 @@ def _held(cell: types.CellType, name: str, local: types.FunctionType) -> Any:
 
     trace().final_checks.append(check)
     return value
+
+
+def lend(where: Position, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Make a call whose functions hold copies of variables, and so are good for that call only."""
+    returned = False
+
+    def lent(value: Any) -> Any:
+        if type(value) is not types.FunctionType:
+            return value
+
+        @functools.wraps(value)
+        def borrowed(*args: Any, **kwargs: Any) -> Any:
+            if returned:
+                problem = f"`{value.__name__}` is called after its variables have changed."
+                remedy = "Pass them to it as arguments or defaults."
+                raise StagingError.at(where.filename, where.line, problem, remedy)
+            return value(*args, **kwargs)
+
+        return borrowed
+
+    try:
+        return lent(callee)(*map(lent, args), **{key: lent(item) for key, item in kwargs.items()})
+    finally:
+        returned = True
 
 
 def make_function(

@@ -57,7 +57,9 @@ def concrete_if_possible(value: Any, most_copies: int = _COPIES_WORTH_MAKING) ->
     trips = {loop.site: loop.trips for each in origins for loop in each.loops}
     if not staged or any(each.data is not None for each in origins):
         return value
-    if None in trips.values() and any(each.pins for each in origins):
+    if (None in trips.values() or trace().history.pins_are_costly) and any(
+        each.pins for each in origins
+    ):
         return value  # Pinning would cost a trace for every size.
     if trips and trace().copies * math.prod(count or 1 for count in trips.values()) > most_copies:
         return value

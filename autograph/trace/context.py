@@ -97,6 +97,7 @@ class Trace:
     open_gradients: int = 0
     custom_calls: dict[Node, Any] = field(default_factory=dict)
     """Each `CustomCall` made under a gradient, by its first node."""
+    lent_at: set[Site] = field(default_factory=set)
     final_checks: list[Callable[[], None]] = field(default_factory=list)
     observed: dict[int, tuple[Any, Any]] = field(default_factory=dict)
     """Each outside function that was called, with its observed form."""

@@ -22,6 +22,8 @@ class Decisions:
     """Where objects are made that must really exist at run time."""
     volatile: set[str] = field(default_factory=set)
     """Outside containers, by path, that only the run may read."""
+    lends_closures: set[Site] = field(default_factory=set)
+    """Host calls whose closures must not be used afterwards, since their variables move on."""
     lists_shrink: bool = False
     pin_all: bool = False
     unroll_all: bool = False

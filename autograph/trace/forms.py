@@ -37,6 +37,8 @@ from autograph_runtime.graph import types
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import INT, OBJECT, Kind, TensorType, Type
 
+_MOST_LENGTHS = 2
+"""A list with more lengths than this is taken to keep growing."""
 MAX_OPTIONS = 16
 """A value with more unlike forms than this becomes an opaque object."""
 
@@ -232,7 +234,12 @@ def join(first: Form, second: Form) -> Form:
                 merged, place = wider, index
                 del options[index]
         options.insert(place, merged)
-    if len(options) > MAX_OPTIONS:
+    lists = [option for option in options if isinstance(option, Fields) and option.cls is list]
+    if len(lists) > _MOST_LENGTHS:
+        sites = frozenset().union(*(option.sites or () for option in lists))
+        make_reference(Birth([], 0, sites))
+    tuples = [option for option in options if isinstance(option, Fields) and option.cls is tuple]
+    if len(options) > MAX_OPTIONS or len(tuples) > 2 * _MOST_LENGTHS:
         return boxed(Either(tuple(options)))
     return options[0] if len(options) == 1 else Either(tuple(options))
 

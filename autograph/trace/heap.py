@@ -101,7 +101,22 @@ def make_at_run_time(birth: Birth) -> NoReturn:
             "Make it outside the function and pass it in.",
         )
     hosted |= birth.sites
+    lists = trace().decisions.staged_lists
+    lists.update(dict.fromkeys(lists))  # Their items may be such objects.
     restart()
+
+
+def require_up_to_date(value: Any) -> None:
+    birth = birth_of(value)
+    if birth is not None and birth.given_away and birth.copied:
+        make_at_run_time(birth)
+
+
+def require_identity(value: Any) -> None:
+    """Python asks which object this is, so it must not be one of several copies."""
+    birth = birth_of(value)
+    if birth is not None and birth.copied:
+        make_at_run_time(birth)
 
 
 def make_stand_in_real(stand_in: Any) -> NoReturn:

@@ -18,6 +18,7 @@ class History:
     def __init__(self) -> None:
         self._values: dict[str, set[str]] = {}
         self._shapes: dict[tuple[str, int], Shape] = {}
+        self.trace_count = 0
         self.signature_paths: set[str] = set()
         self.rewritten: set[str] = set()
         """Numbers that the function itself changes, such as a count of its calls."""
@@ -36,6 +37,18 @@ class History:
         if len(seen) <= limit:
             seen.add(repr(value))
         return len(seen) > limit or path in self.signature_paths or path in self.rewritten
+
+    def keeps_changing(self, path: str, keys: list[Any]) -> bool:
+        """Record a container's keys, and tell whether too many traces have had other ones."""
+        seen = self._values.setdefault(path, set())
+        if len(seen) <= _NAMES_BEFORE_GENERAL:
+            seen.add(repr([key if isinstance(key, str | int) else type(key) for key in keys]))
+        return len(seen) > _NAMES_BEFORE_GENERAL
+
+    @property
+    def pins_are_costly(self) -> bool:
+        """After this many traces, an input is pinned only if nothing else will do."""
+        return self.trace_count >= _NAMES_BEFORE_GENERAL
 
     def general_shape(self, path: str, shape: Shape) -> Shape:
         """Record a shape, and return it with None for each size that has changed."""

@@ -5,6 +5,8 @@ object. If the call can run the user's code, other outside values are read again
 """
 
 import gc
+import inspect
+import time
 import types
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,20 +14,22 @@ from typing import Any
 import numpy as np
 
 from autograph.trace import closures
-from autograph.trace.context import note, trace
+from autograph.trace.context import note, position, site, trace
 from autograph.trace.emit import emit
 from autograph.trace.export import Exporter
 from autograph.trace.heap import birth_of, make_at_run_time
 from autograph.trace.kinds import is_local_function, is_users_class, is_users_function
+from autograph.trace.outside import Place
 from autograph.trace.values import Choice, Staged, Symbolic, is_opaque, is_plain
 from autograph.wrappers import Inlined, Traceable
 from autograph_runtime import ops
-from autograph_runtime.graph.template import Construct, Operand
+from autograph_runtime.graph.template import Construct, Operand, leaves
 from autograph_runtime.graph.types import OBJECT, ObjectType, Type
 from autograph_runtime.ops import Reach
 from autograph_runtime.ops.host_functions import identity
 
 TEXT = ObjectType(str)
+_THREADING = ("_thread", "threading", "queue", "_queue", "concurrent", "multiprocessing")
 _LEAVES = (types.ModuleType, types.CodeType, types.FrameType, np.ndarray, type)
 
 
@@ -40,14 +44,21 @@ def host_call(
 ) -> Staged:
     """Stage a call. Unless it `keeps` its arguments, it may be given copies of containers."""
     kwargs = kwargs or {}
+    if _lets_threads_run(callee, args):
+        trace().user_code_ran = True
     if reach is Reach.ANYTHING:
         expose([callee, *args, *kwargs.values()])
+    elif not keeps:
+        expose(filter(_writes_when_shown, leaves(tuple(args))))
     exporter = Exporter(kept=keeps)
     arguments = tuple(map(exporter.template, args))
     keywords = {key: exporter.template(value) for key, value in kwargs.items()}
     function = exporter.template(callee)
     if not callable(function) and type(function) is not Operand:
         function, arguments = _apply, (function, *arguments)
+    if site() in trace().decisions.lends_closures and _can_lend(callee, args, kwargs):
+        trace().lent_at.add(site())
+        function, arguments = closures.lend, (position(), function, *arguments)
     if reach is not Reach.RESULT and trace().handling:
         handled = Exporter.template(exporter, trace().handling[-1])
         function, arguments = while_handling, (handled, function, *arguments)
@@ -69,6 +80,22 @@ def host_call(
     return staged
 
 
+def _lets_threads_run(callee: Any, args: Sequence[Any]) -> bool:
+    """Whether this is where a program waits for other threads, and so must see their writes."""
+    classes = [getattr(arg.type, "cls", None) for arg in args[:1] if isinstance(arg, Staged)]
+    modules = [getattr(each, "__module__", None) or "" for each in (callee, *classes)]
+    return callee is time.sleep or any(name.partition(".")[0] in _THREADING for name in modules)
+
+
+def _can_lend(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """A generator outlives its call, and a store is there to keep what it is given."""
+    if inspect.isgeneratorfunction(callee) or getattr(callee, "__name__", "").endswith(
+        ("setitem", "setattr")
+    ):
+        return False
+    return any(map(is_local_function, (callee, *args, *kwargs.values())))
+
+
 def host_query(callee: Any, *args: Any, result: Type = OBJECT) -> Staged:
     """Stage a call that only looks at its arguments, and returns none of their containers."""
     return host_call(callee, args, reach=Reach.RESULT, keeps=False, result=result)
@@ -82,6 +109,8 @@ def reach_of(cls: type | None) -> Reach:
 
 def host_operator(function: Any, cls: type | None, *operands: Any) -> Staged:
     """Stage an operator whose first operand is of the class `cls`, if that is known."""
+    if cls is None and function.__name__.startswith(("i", "set", "del")):
+        trace().user_code_ran = True  # The object may be one that the trace knows by another path.
     changes_local = birth_of(operands[0]) is not None and function.__name__.startswith("i")
     if reach_of(cls) is Reach.ANYTHING or changes_local:
         return host_call(function, operands)
@@ -137,10 +166,39 @@ def expose(values: Iterable[Any]) -> None:
             trace().user_code_ran = True
 
 
+def notice_users_code(values: Iterable[Any]) -> None:
+    """A host call changes none of these values itself, but may run the user's code in them."""
+    state = trace()
+    volatile = dict(state.volatile)
+    reached = list(_reachable(values))
+    if not any(map(_can_run_users_code, reached)):
+        state.volatile = volatile
+        return
+    expose(
+        method
+        for each in reached
+        if is_users_class(type(each))
+        for method in vars(type(each)).values()
+    )
+    state.user_code_ran = True
+
+
+def _writes_when_shown(value: Any) -> bool:
+    """Whether the user's `__str__` or its kin assigns to anything but its own variables."""
+    methods = (getattr(type(value), name, None) for name in ("__str__", "__repr__", "__format__"))
+    stores = ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "STORE_SUBSCR")
+    return any(
+        is_users_function(each) and closures.names_stored(each.__code__, *stores)
+        for each in methods
+        if each
+    )
+
+
 def mark_reachable(values: Iterable[Any]) -> None:
     """These values become opaque ones, through which the outside objects in them can change."""
-    for _ in _reachable(values):
-        pass
+    for reached in _reachable(values):
+        if (birth := birth_of(reached)) is not None:
+            birth.given_away = True
 
 
 def _can_run_users_code(value: Any) -> bool:
@@ -155,6 +213,10 @@ def _reachable(values: Iterable[Any]) -> Iterable[Any]:
     """Marks as volatile, and yields, all that can be reached from the values."""
     state = trace()
     examples = {entry.value: entry.example for entry in state.guards.inputs}
+    written: dict[int, list[Place]] = {}
+    for place in state.journal.locations.values():
+        if isinstance(place, Place) and place.written:
+            written.setdefault(id(place.holder), []).append(place)
     pending, seen = list(values), {}
     while pending:
         value = pending.pop()
@@ -178,6 +240,7 @@ def _reachable(values: Iterable[Any]) -> Iterable[Any]:
             if birth_of(value) is None and not isinstance(value, tuple):
                 state.volatile.setdefault(id(value), value)
             pending += _held_by(value)
+            pending += (place.get() for place in written.get(id(value), ()))
 
 
 def _held_by(value: Any) -> list[Any]:

@@ -22,7 +22,7 @@ from autograph.trace.decisions import Site
 from autograph.trace.emit import emit, natively
 from autograph.trace.exceptions import ignore
 from autograph.trace.heap import assign, variable
-from autograph.trace.host import host_call
+from autograph.trace.host import host_call, mark_reachable
 from autograph.trace.kinds import is_transparent
 from autograph.trace.loops import Body
 from autograph.trace.signals import Refusal
@@ -38,6 +38,8 @@ from autograph.trace.values import (
     is_tensor,
 )
 from autograph_runtime import ops
+from autograph_runtime.graph.nodes import Block
+from autograph_runtime.graph.types import ObjectType
 from autograph_runtime.ops.host_functions import fail_to_unpack
 from autograph_runtime.ops.inference import stand_in
 
@@ -318,6 +320,24 @@ def collect(iterable: Any, role: str = "") -> Any:
     return result
 
 
+def drain(source: LocalIterator, role: str) -> Staged:
+    """A real iterator for a host call. Its items are all made now, which must not show."""
+    if isinstance(source, Generator):
+        source.leave_to_python()
+    nodes = trace().builder.block.nodes
+    first, endless = len(nodes), source.cls is itertools.count
+    items = None if endless else collect(source, role)
+    made = Block(nodes=nodes[first:]).walk()
+    if endless or any(node.op in (ops.store, ops.assign, ops.scatter, ops.draw) for node in made):
+        refuse(
+            "this iterator is endless or has effects, and goes to code that is not traced.",
+            "Write the loop out, or pass a list.",
+        )
+    assign(source.spent if isinstance(source, Stream) else source.position, _PARTLY_USED)  # type: ignore[attr-defined]
+    mark_reachable([items])
+    return host_call(iter, (items,), reach=ops.Reach.OUTPUT, result=ObjectType(SHARED))
+
+
 def is_short(items: Indexed) -> bool:
     """Whether a list built from these is better off unrolled, and so of known length."""
     length = items.length()
@@ -367,7 +387,12 @@ def unpack(value: Any, pattern: tuple[Any, ...]) -> Any:
 def _parts(value: Any, pattern: tuple[Any, ...]) -> list[Any]:
     flat = tuple("*" if form == "*" else None for form in pattern)
     if isinstance(value, LocalIterator) or is_transparent(type(value)):
-        value = collect(value, "unpacked")
+        source, value = value, lists.born([], "unpacked")
+
+        def enough() -> Any:
+            return "*" not in flat and invoke(operator.gt, invoke(len, value), len(flat))
+
+        for_each(source, lambda item: invoke(list.append, value, item), enough)
     items = indexed(value)
     if items is None:
         whole = natively(split, value, flat) if is_plain(value) else host_call(split, (value, flat))

@@ -17,10 +17,11 @@ from autograph.trace.heap import assign, variable
 from autograph.trace.host import host_call
 from autograph.trace.iteration import Cursor, Indexed, Stream, for_each
 from autograph.trace.loops import Body
-from autograph.trace.operations import operate, truth
+from autograph.trace.operations import negation, operate, truth
 from autograph.trace.registry import models
 from autograph.trace.values import (
     UNBOUND,
+    LocalIterator,
     StagedRange,
     is_array,
     is_opaque,
@@ -238,6 +239,32 @@ def _count(start: Any = 0, step: Any = 1) -> Any:
         loops.conditional(lambda: True, trip, until)
 
     return Stream(itertools.count, push)
+
+
+@models(itertools.islice)
+def _islice(iterable: Any, *bounds: Any) -> Any:
+    if not isinstance(iterable, LocalIterator) or len(bounds) != 1 or bounds[0] is None:
+        return NotImplemented
+    stop = sequences.as_index(bounds[0])
+    branch(operate("lt", stop, 0), lambda: natively(itertools.islice, (), -1))
+
+    def push(body: Body, until: Thunk | None) -> None:
+        count = variable("count", 0)
+
+        def trip(item: Any) -> None:
+            assign(count, operate("add", count.get(), 1))
+            body(item)
+
+        def enough() -> Any:
+            return branch(
+                operate("ge", count.get(), stop),
+                lambda: True,
+                lambda: negation(loops.goes_on(until)),
+            )
+
+        branch(operate("gt", stop, 0), lambda: for_each(iterable, trip, enough))
+
+    return Stream(itertools.islice, push)
 
 
 @models(np.ndindex)

@@ -23,6 +23,8 @@ class Birth:
     """Where it was made: several places, if it merges the objects of several paths."""
     copied: bool = False
     """The run has its own copy, which a change made while tracing would miss."""
+    given_away: bool = False
+    """Host calls can change that copy, so this object may be out of date."""
 
 
 class Location:

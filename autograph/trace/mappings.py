@@ -10,9 +10,9 @@ from autograph.trace.branches import distribute, if_unbound
 from autograph.trace.concretize import concrete_if_possible
 from autograph.trace.context import fail, restart, trace
 from autograph.trace.emit import natively
-from autograph.trace.heap import before_change, birth_of, make_at_run_time
+from autograph.trace.heap import before_change, birth_of, make_at_run_time, require_identity
 from autograph.trace.host import host_call
-from autograph.trace.values import UNBOUND, Choice, Symbolic, is_array, is_plain, is_tensor
+from autograph.trace.values import UNBOUND, Symbolic, is_array, is_plain, is_tensor
 from autograph_runtime.graph.template import leaves
 from autograph_runtime.graph.types import BOOL
 from autograph_runtime.ops import Reach
@@ -48,6 +48,7 @@ def _hashes_now(key: Any) -> bool:
         return all(map(_hashes_now, key))
     if is_plain(key):
         return True
+    require_identity(key)
     if outside.source_of(key):
         trace().guards.distinct.add(id(key))
     by_identity = getattr(type(key), "__hash__", None) is object.__hash__ or isinstance(
@@ -129,8 +130,12 @@ def keys(holder: Any) -> list[Any] | None:
         return list(holder)
     written = outside.written_places(holder)
     added = [place for place in written if place.item not in holder]
-    if state.is_volatile(holder) or any(isinstance(place.get(), Choice) for place in added):
+    if state.is_volatile(holder) or any(place.first_write is None for place in added):
         return None
+    if trace().history.keeps_changing(f"the keys of {source.path}", list(holder)):
+        state.make_volatile(holder)
+        return None
+    added.sort(key=lambda place: place.first_write or 0)
     found = outside.keys_of(holder) + [place.item for place in added if place.get() is not UNBOUND]
     state.require_unchanged(tuple, (holder,), tuple(found), source.path)
     return found

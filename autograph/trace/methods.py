@@ -14,6 +14,7 @@ from autograph.trace import (
     numpy,
     operations,
     prelude,
+    reporting,
     sequences,
     state,
     subscripts,
@@ -29,6 +30,7 @@ from autograph.trace.kinds import is_transparent
 from autograph.trace.numeric import apply_rule
 from autograph.trace.values import (
     UNBOUND,
+    BoundMethod,
     LocalIterator,
     Staged,
     StagedList,
@@ -74,7 +76,9 @@ def call_method(holder: Any, name: str, args: Sequence[Any], kwargs: Mapping[str
     if isinstance(holder, Staged) and numpy.has_method(holder, name):
         rule = lambda args, kwargs: numpy.call_method(holder, name, args, kwargs)  # noqa: E731
         with worded_by_numpy(getattr(np.ndarray, name, None), (holder, *args), kwargs):
-            return apply_rule(rule, (tuple(args), dict(kwargs)), by_python)
+            return apply_rule(
+                rule, (tuple(args), dict(kwargs)), by_python, tables=is_tensor(holder)
+            )
     if isinstance(holder, prelude.StandIn) and name != "update":
         return invoke(invoke(getattr, holder, name), *args, **kwargs)
     if isinstance(holder, iteration.Generator):
@@ -104,21 +108,23 @@ def call_method(holder: Any, name: str, args: Sequence[Any], kwargs: Mapping[str
 
 
 def drained(args: Sequence[Any]) -> list[Any]:
-    """The arguments, with a list for each iterator, since a host call cannot be given one."""
+    """The arguments, with each iterator made in traced code replaced by a real one."""
     return [
-        iteration.collect(arg, f"argument {place}") if isinstance(arg, LocalIterator) else arg
+        iteration.drain(arg, f"argument {place}") if isinstance(arg, LocalIterator) else arg
         for place, arg in enumerate(args)
     ]
 
 
 def _at_run_time(holder: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     cls = class_of(holder)
+    if cls is not None and cls.__module__ == "logging" and not name.startswith(("add", "set")):
+        return reporting.report(BoundMethod(holder, name), args, kwargs)
     operands = (holder, name, *drained(args))
     takes_function = any(
         callable(arg) and not isinstance(arg, Staged | type) for arg in kwargs.values()
     )
     reach = Reach.ANYTHING if takes_function else reach_of(cls)
-    only_reads = cls is str or (cls is not None and cls.__module__ in ("logging", "_io"))
+    only_reads = cls is str or (cls is not None and cls.__module__ == "_io")
     if reach is Reach.OUTPUT and not only_reads:
         mark_reachable(operands)
     result = TEXT if cls is str and name in _TEXT_METHODS else OBJECT

@@ -1,13 +1,15 @@
 """Hands calls to the NumPy rules, with arguments in the plain form that those expect."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autograph.trace import lists, mappings, numpy, outside, sequences, state
-from autograph.trace.branches import distribute
+from autograph.trace.branches import branch, distribute
 from autograph.trace.characters import Character
+from autograph.trace.context import invoke
 from autograph.trace.emit import emit
 from autograph.trace.forms import Fields
 from autograph.trace.values import (
@@ -33,11 +35,18 @@ class _NotNumeric(Exception):
 
 
 def apply_rule(
-    rule: Callable[..., Any], args: tuple[Any, ...], otherwise: Callable[[], Any]
+    rule: Callable[..., Any],
+    args: tuple[Any, ...],
+    otherwise: Callable[[], Any],
+    *,
+    tables: bool = True,
 ) -> Any:
-    """`rule(*args)`. If it declines, or the arguments are not for it, `otherwise()`."""
+    """`rule(*args)`. If it declines, or the arguments are not for it, `otherwise()`.
+
+    Without `tables`, an outside list of numbers may not go in as an array: `shuffle` tells the two apart.
+    """
     try:
-        plain = _plain(args)
+        plain = _plain(args, tables)
     except _NotNumeric:
         return otherwise()
     choices = list({id(leaf): leaf for leaf in leaves(plain) if isinstance(leaf, Choice)}.values())
@@ -50,34 +59,39 @@ def apply_rule(
     def with_options(*options: Any) -> Any:
         chosen = dict(zip(map(id, choices), options, strict=True))
         replaced = map_leaves(lambda leaf: chosen.get(id(leaf), leaf), plain)
-        return apply_rule(rule, replaced, otherwise)
+        return apply_rule(rule, replaced, otherwise, tables=tables)
 
     return distribute(with_options, *choices)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, tables: bool) -> Any:
+    plain = functools.partial(_plain, tables=tables)
     if is_tensor(value) or is_plain(value):
         return value
     if is_opaque(value) or state.is_volatile(value):
         raise _NotNumeric
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(_plain, value))
+        return tuple.__new__(type(value), map(plain, value))
     if isinstance(value, slice):
-        return slice(*_plain((value.start, value.stop, value.step)))
+        return slice(*plain((value.start, value.stop, value.step)))
     if type(value) is list:
         table = sequences.table_of(value)
+        if table is not None and not tables:
+            raise _NotNumeric
         if table is not None:
             return emit(ops.astype, table, dtype=table.tensor.dtype, order="C")
         return [
-            _plain(item)
+            plain(item)
             for item in (sequences.items_of(value) if outside.source_of(value) else value)
         ]
     if type(value) is dict and (keys := mappings.keys(value)) is not None:
-        return {key: _plain(mappings.get(value, key)) for key in keys}
+        return {key: plain(mappings.get(value, key)) for key in keys}
     if isinstance(value, StagedList):
         return _staged_list(value)
     if isinstance(value, StagedRange):
-        return emit(ops.arange, value.start, value.stop, value.step)
+        items = emit(ops.arange, value.start, value.stop, value.step)
+        # NumPy takes an empty range for one of floats.
+        return branch(invoke(bool, value), lambda: items, lambda: range(0))
     ours = isinstance(value, BoundMethod | Character | Partial | LocalIterator | mappings.View)
     if (
         (isinstance(value, Symbolic) and not ours)

@@ -31,6 +31,7 @@ from autograph.trace.concretize import concrete
 from autograph.trace.context import fail, invoke, note, refuse, site, trace
 from autograph.trace.emit import natively
 from autograph.trace.export import refuse_lost
+from autograph.trace.heap import require_up_to_date
 from autograph.trace.journal import Cell
 from autograph.trace.operations import truth
 from autograph.trace.values import UNBOUND, Choice, Lost, Staged
@@ -227,7 +228,9 @@ class Observer:
             value.value.name = value.value.name or name
         elif isinstance(value, Lost):
             refuse_lost(value)
-        elif isinstance(value, Choice):
+        elif not isinstance(value, Choice):
+            require_up_to_date(value)
+        else:
             message = (
                 f"cannot access local variable '{name}' where it is not associated with a value"
             )

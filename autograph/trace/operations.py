@@ -11,6 +11,7 @@ from autograph.trace.classes import class_of, has_users_methods, special
 from autograph.trace.containers import COMPARISONS
 from autograph.trace.context import invoke, refuse, trace
 from autograph.trace.emit import emit, natively
+from autograph.trace.heap import require_identity
 from autograph.trace.host import TEXT, host_operator, host_query
 from autograph.trace.kinds import is_generated
 from autograph.trace.numeric import apply_rule
@@ -174,6 +175,8 @@ def _identical(first: Any, second: Any) -> Any:
             "a graph does not keep the identity of numbers and tuples, which `is` asks for.",
             "Compare them with `==`.",
         )
+    for each in pair if first is not second else ():
+        require_identity(each)
     if isinstance(first, StagedList) and isinstance(second, StagedList):
         return emit(ops.identical, first.columns[0], second.columns[0])
     outsiders = [each for each in pair if outside.source_of(each)]

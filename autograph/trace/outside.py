@@ -277,6 +277,8 @@ class Place(Location):
         self.holder, self.item, self.name = holder, key, path
         self.key = (id(holder), key)
         self.written = False
+        self.first_write: int | None = 0
+        """When it was first written, or None if that depends on the run."""
         self._held: list[Any] = []
 
     def holds(self, value: Any) -> bool:

@@ -25,6 +25,8 @@ from autograph_runtime.graph.types import FLOAT, INT, NUMBER_TYPES, Kind, Tensor
 SEQUENCES = (tuple, list, str, bytes, range, StagedList, StagedRange)
 _SHORT_LIST = 8
 _MOST_ARMS = 32
+_TRACES_FOR_LENGTHS = 24
+"""After this many traces, Python loops over a list that keeps changing its length."""
 
 
 def as_index(value: Any) -> Any:
@@ -97,6 +99,11 @@ def length(items: Any) -> Any:
     if table is not None:
         return numpy.length(table)
     meaning = Meaning("length", source)
+    history = trace().history
+    if history.trace_count >= _TRACES_FOR_LENGTHS and history.varies(
+        f"len({source.path})", len(items)
+    ):
+        state.volatile_from_the_start(items)
     size = trace().guards.fetch(f"len({source.variable})", f"len({source.path})", meaning)
     return outside.adopt(len(items), size)
 

@@ -1,5 +1,6 @@
 """Reads and writes outside places. A write is made by every run, at the point where it stands."""
 
+import inspect
 import operator
 import types
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from autograph.trace.emit import emit, type_in_trace
 from autograph.trace.host import host_call, mark_reachable
 from autograph.trace.outside import Place, peek
 from autograph.trace.values import UNBOUND, Choice, Partial, Staged, is_opaque, is_tensor
+from autograph.wrappers import Traceable
 from autograph_runtime import ops
 from autograph_runtime.errors import StagingError
 from autograph_runtime.graph.nodes import Position
@@ -68,11 +70,14 @@ def or_unbound(value: Staged) -> Choice:
 def _read_again(place: Place, value: Any) -> Any:
     if isinstance(value, Choice) or is_opaque(value):
         return _read_opaque(place)
-    is_code = isinstance(value, types.ModuleType | Partial) or (
-        callable(value) and not is_tensor(value)
-    )
-    if value is UNBOUND or is_code:
+    if value is UNBOUND or isinstance(value, types.ModuleType | type | Partial | Traceable):
         return value
+    if (
+        isinstance(place.holder, dict)
+        and "__builtins__" in place.holder
+        and inspect.isroutine(value)
+    ):
+        return value  # Checking every global function would cost more than the call.
     type_ = type_in_trace(value)
     if isinstance(type_, TensorType) and (is_tensor(value) or not outside.is_pinned(place.name)):
         now = host_call(peek, (place.holder, place.item), reach=Reach.OUTPUT)
@@ -116,6 +121,8 @@ def _alike(first: Any, second: Any) -> bool:
         return len(first) == len(second) and all(map(_alike, first, second))
     if isinstance(first, dict):
         return _alike(list(first.items()), list(second.items()))
+    if isinstance(first, staticmethod | classmethod):
+        return _alike(first.__func__, second.__func__)
     return not isinstance(first, np.ndarray) and bool(first == second)
 
 
@@ -133,6 +140,8 @@ def write(place: Place, value: Any) -> None:
     writer, args = _writer(place, value)
     host_call(writer, args, reach=Reach.OUTPUT)
     if not is_volatile(place.holder):
+        if not place.written:
+            place.first_write = None if state.journal.frames else state.journal.tick()
         state.journal.write(place, value)
 
 

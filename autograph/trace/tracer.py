@@ -81,7 +81,8 @@ class Tracer:
     def trace(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Traced:
         """If the general trace is refused, try with constant sizes, then with loops unrolled."""
         self.history.errors_raise = errors_raise()
-        known = self._decisions
+        # Forgetting the pins costs a restart each, and lets those that were optional go.
+        known = Decisions() if self.history.pins_are_costly else self._decisions
         refusals: list[AutographError] = []
         for pin_all, unroll_all in ((False, False), (True, False), (True, True)):
             decisions = Decisions(
@@ -89,6 +90,7 @@ class Tracer:
             )
             outcome, last = self._attempts(decisions, args, kwargs)
             if isinstance(outcome, Traced):
+                self.history.trace_count += 1
                 self._decisions = replace(decisions, pin_all=False, unroll_all=False)
                 for (filename, line), remarks in outcome.notes.items():
                     logger.debug("%s:%d: %s", filename, line, "; ".join(remarks))
@@ -137,7 +139,7 @@ class Tracer:
         if is_users_function(root):
             outside.register_fixed(root, name)
         else:
-            root = outside.adopt_fixed(root, name)
+            root = outside.adopt_fixed(root, name if hasattr(root, "func") else "self")
         keywords = dict(zip(kwargs, values[len(args) :], strict=True))
         _, result = run(lambda: invoke(root, *values[: len(args)], **keywords))
         if state.signal is not None:

@@ -13,22 +13,11 @@ import numpy as np
 import pytest
 
 import autograph
-from parity import BACKENDS, assert_same
+from parity import assert_same
 
 SCALE = 2.0
 CALLS = 0
 ONES = np.ones(3)
-
-
-@pytest.fixture(params=BACKENDS)
-def agree(request):
-    """Checks a scenario, which takes the decorator to use, against its plain run."""
-
-    def check(scenario):
-        decorate = functools.partial(autograph.function, backend=request.param)
-        assert_same(scenario(decorate), scenario(lambda fn: fn))
-
-    return check
 
 
 def test_model_updates_its_own_attributes(agree):
