@@ -31,16 +31,15 @@ def compile_method(name, dtype, arity):
     module, kind, scalar = ir.Module(), TYPES[dtype], np.ctypeslib.as_ctypes_type(dtype)
     draw = ir.Function(module, ir.FunctionType(kind, [POINTER] + [kind] * arity), "draw")
     builder = ir.IRBuilder(draw.append_basic_block())
-    source = draws.emit_bit_generator(builder, draw.args[0])
-    builder.ret(draws.emit(builder, name, dtype, source, *draw.args[1:]))
+    builder.ret(draws.emit(builder, name, dtype, *draw.args))
     is_valid = ir.Function(module, ir.FunctionType(I8, [kind] * arity), "is_valid")
     builder = ir.IRBuilder(is_valid.append_basic_block())
     builder.ret(builder.zext(draws.emit_is_valid(builder, name, *is_valid.args), I8))
 
     code = compile_module(module)
-    holding_the_gil = ctypes.PYFUNCTYPE(scalar, ctypes.py_object, *[scalar] * arity)
+    from_source = code.function("draw", scalar, ctypes.c_void_p, *[scalar] * arity)
     return (
-        holding_the_gil(code.address("draw")),
+        lambda rng, *parameters: from_source(draws.bit_generator_address(rng), *parameters),
         code.function("is_valid", ctypes.c_bool, *[scalar] * arity),
     )
 

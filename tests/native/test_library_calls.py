@@ -88,6 +88,15 @@ def test_searchsorted():
     check(search, (np.array([0, 2**60, 2**60 + 1]), np.array([[2**60 + 1]])))
 
 
+def test_searchsorted_among_unsorted_items():
+    def search(items, keys):
+        single = np.searchsorted(items, keys[0])
+        return single, np.searchsorted(items, keys), np.searchsorted(items, keys, side="right")
+
+    rng = np.random.default_rng(0)
+    check(search, *[(rng.integers(9, size=n), rng.integers(9, size=40)) for n in range(30)])
+
+
 def test_nonzero():
     def find(x):
         return np.nonzero(x), np.where(x > 0), np.flatnonzero(x[::-1])
@@ -111,3 +120,10 @@ def test_a_reshape_that_must_copy():
 
     x = np.arange(24.0).reshape(2, 3, 4)
     assert_native(assert_matches(flatten, x), x)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("program", [lambda n: np.arange(0, 5, n[0]), lambda n: np.arange(n[0], 5, 0)])
+def test_a_zero_step_among_numpy_bounds(program):
+    with pytest.raises(ValueError, match="Maximum allowed size"):
+        autograph.function(program)(np.zeros(1, int))

@@ -141,8 +141,9 @@ def _arange(*bounds: Any, dtype: Any = None) -> Any:
     decline_unless(all(np.can_cast(tensor_of(bound).dtype, np.int64) for bound in bounds))
     dtype = as_dtype(dtype, np.int64)
     sizes = [as_size(bound) for bound in bounds]
-    # A step of 0 raises another error if it is NumPy's.
-    decline_unless(len(bounds) < 3 or is_number(bounds[2]))
+    # A step of 0 raises another error if any bound is NumPy's.
+    has_sure_step = len(bounds) < 3 or (isinstance(bounds[2], int | np.integer) and bounds[2] != 0)
+    decline_unless(bool(has_sure_step) or all(map(is_number, bounds)))
     start, stop, step = [0, *sizes, 1] if len(sizes) == 1 else [*sizes, 1][:3]
     # NumPy steps in the dtype itself, which is exact only while the items are.
     decline_unless(dtype == np.int64 or (dtype == np.float64 and len(sizes) == 1))

@@ -1,7 +1,6 @@
 """Draws from a `np.random.Generator`, by the very C functions that its methods call.
 
     if draws.supports("normal", float64):   # otherwise call the NumPy kernel
-        source = draws.emit_bit_generator(builder, generator_object)
         ...                                 # branch on draws.emit_is_valid(builder, "normal", ...)
         x = draws.emit(builder, "normal", float64, source, loc, scale)
 
@@ -15,8 +14,8 @@
 
 A draw advances the generator's own state, so native and Python draws interleave freely, with any
 bit generator. A draw with a `size` is that many single draws in C order, once every parameter has
-been checked. Draws are effects: never drop, repeat, reorder or parallelise them. They need no GIL
-and take no lock, so no other thread may use the generator meanwhile.
+been checked. Draws are effects: never drop, repeat, reorder or parallelise them. `source` points
+to the generator's `bitgen_t`. A draw needs no GIL, but the caller must hold the generator's lock.
 """
 
 import ctypes
@@ -30,16 +29,7 @@ from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from autograph_runtime.backends.native.formula import Mask, Real
-from autograph_runtime.backends.native.symbols import (
-    F32,
-    F64,
-    I1,
-    I64,
-    POINTER,
-    VOID,
-    declare_data,
-    declare_function,
-)
+from autograph_runtime.backends.native.symbols import F32, F64, I1, I64, POINTER, declare_function
 
 _C_FUNCTIONS = {
     ("random", "float64"): "random_standard_uniform",
@@ -61,8 +51,6 @@ _PROBE_PARAMETERS = {
 }
 _TYPES = {"float32": F32, "float64": F64, "int64": I64}
 _CTYPES = {"float32": ctypes.c_float, "float64": ctypes.c_double, "int64": ctypes.c_int64}
-_ATTRIBUTES = b"bit_generator", b"capsule"
-_CAPSULE_NAME = b"BitGenerator"
 
 
 def supports(name: str, dtype: DTypeLike) -> bool:
@@ -70,25 +58,9 @@ def supports(name: str, dtype: DTypeLike) -> bool:
     return _address(name, np.dtype(dtype).name) is not None
 
 
-def bit_generator_address(generator: np.random.Generator) -> int:
+def bit_generator_address(generator: "np.random.Generator") -> int:
     """The `source` to draw from, which is valid while the generator is alive."""
     return int(generator.bit_generator.ctypes.bit_generator.value)
-
-
-def emit_bit_generator(builder: ir.IRBuilder, generator: ir.Value) -> ir.Value:
-    """`bit_generator_address` of a `PyObject *` whose type is exactly `Generator`.
-
-    This needs the GIL and about 100 ns, so do it outside loops.
-    """
-    module = builder.module
-    get_attribute = declare_function(module, "PyObject_GetAttrString", POINTER, [POINTER] * 2)
-    get_pointer = declare_function(module, "PyCapsule_GetPointer", POINTER, [POINTER] * 2)
-    release = declare_function(module, "Py_DecRef", VOID, [POINTER])
-    owner = generator
-    for attribute in _ATTRIBUTES:
-        owner = builder.call(get_attribute, [owner, _c_string(module, attribute)])
-        builder.call(release, [owner])  # The generator keeps it alive.
-    return builder.call(get_pointer, [owner, _c_string(module, _CAPSULE_NAME)])
 
 
 def emit_is_valid(builder: ir.IRBuilder, name: str, *parameters: ir.Value) -> ir.Value:
@@ -137,11 +109,6 @@ def _emit_next_double(builder: ir.IRBuilder, source: ir.Value) -> ir.Value:
 
 def _has_no_minus_sign(x: Real) -> Mask:
     return ~x.bits().is_negative()
-
-
-def _c_string(module: ir.Module, text: bytes) -> ir.Value:
-    address = ctypes.cast(ctypes.c_char_p(text), ctypes.c_void_p).value
-    return declare_data(module, f"draws.{text.decode()}", address, text)
 
 
 @functools.cache

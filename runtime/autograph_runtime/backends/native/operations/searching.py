@@ -27,15 +27,19 @@ from autograph_runtime.backends.native.operations.traversal import (
 )
 from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.scalars.terms import DType, Item, Signed, repeat, term
-from autograph_runtime.backends.native.values import Array, add, i64
+from autograph_runtime.backends.native.values import Array, add, i64, register_type
 from autograph_runtime.graph.nodes import Node
 from autograph_runtime.graph.types import FLOAT, INT, TensorType
 
 
 def bisect(
-    context: Context, items: Array, dtype: DType, comes_before: Callable[[Item], Mask]
+    context: Context,
+    items: Array,
+    dtype: DType,
+    comes_before: Callable[[Item], Mask],
+    ends: tuple[Signed, Signed] | None = None,
 ) -> ir.Value:
-    """How many of the sorted items come before a key."""
+    """How many of the sorted items come before a key. The answer lies between the `ends`."""
     builder = context.builder
 
     def halve(low: Signed, high: Signed) -> tuple[Signed, Signed]:
@@ -45,7 +49,7 @@ def bisect(
         )
         return where(is_early, middle + 1, low), where(is_early, high, middle)
 
-    ends = Signed(builder, i64(0)), Signed(builder, items.shape[0])
+    ends = ends or (Signed(builder, i64(0)), Signed(builder, items.shape[0]))
     return repeat(lambda low, high: low < high, halve, *ends)[0].value
 
 
@@ -63,19 +67,48 @@ def _searchsorted(context: Context, node: Node) -> None:
     dtype = np.promote_types(items.dtype, key_type.dtype)
     if dtype.kind not in "iuf" or dtype.char in "eg":
         raise Decline(f"there is no native search among {dtype}")
-    keys = array_argument(context, given["v"]) if has_axes(given["v"]) else None
-    leave_bulk_to_kernel(context, keys.shape if keys else ())
+    if not _searches_as_known():
+        raise Decline("this NumPy searches in another order")
+
+    def precedes(x: Item, y: Item) -> Any:
+        return _sorts_before(x, y) if given["side"] == "left" else ~_sorts_before(y, x)
+
+    if has_axes(given["v"]):
+        _search_each(context, items, array_argument(context, given["v"]), dtype, precedes)
+    else:
+        key = term(context.builder, scalar_argument(context, given["v"], dtype), dtype)
+        context.bind(node.output, bisect(context, items, dtype, lambda item: precedes(item, key)))
+
+
+def _search_each(
+    context: Context,
+    items: Array,
+    keys: Array,
+    dtype: DType,
+    precedes: Callable[[Item, Item], Mask],
+) -> None:
+    """Like NumPy, start from the last key's place. That decides the answers among unsorted items."""
+    builder = context.builder
+    leave_bulk_to_kernel(context, keys.shape)
+    count = Signed(builder, items.shape[0])
+    last_key, last_place = Variable(builder, register_type(dtype)(0)), Variable(builder, i64(-1))
 
     def search(indices: Sequence[ir.Value]) -> ir.Value:
-        if keys:
-            key = term(context.builder, item_as(context, keys, indices, dtype), dtype)
-        else:
-            key = term(context.builder, scalar_argument(context, given["v"], dtype), dtype)
-        if given["side"] == "left":
-            return bisect(context, items, dtype, lambda item: _sorts_before(item, key))
-        return bisect(context, items, dtype, lambda item: ~_sorts_before(key, item))
+        key = term(builder, item_as(context, keys, indices, dtype), dtype)
+        place = Signed(builder, last_place.value)
+        is_first, has_risen = place < 0, precedes(term(builder, last_key.value, dtype), key)
+        low = where(has_risen & ~is_first, place, place.constant(0))
+        high = where(has_risen | is_first | (place >= count), count, place + 1)
+        found = bisect(context, items, dtype, lambda item: precedes(item, key), (low, high))
+        last_key.value, last_place.value = key.value, found
+        return found
 
-    fill_output(context, keys.shape if keys else (), search)
+    fill_output(context, keys.shape, search)
+
+
+def _searches_as_known() -> bool:
+    unsorted, keys = [5, 1, 8, 2, 9, 0, 7, 3, 6, 4], [4, 2, 7, 7, 1, 9, 3, 5]
+    return bool(np.searchsorted(unsorted, keys).tolist() == [8, 2, 4, 2, 0, 10, 6, 8])
 
 
 @lowers(*map(ops.library, (np.nonzero, np.ndarray.nonzero, np.where, np.flatnonzero)))

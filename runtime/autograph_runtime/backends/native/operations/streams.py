@@ -2,6 +2,7 @@
 
 Each object embeds a copy of its bit generator's public `bitgen_t`. Where that is, and whether the
 algorithms of `RandomState` that are restated here still give its numbers, is tried at first use.
+Draws are made under the generator's own lock (see `support/locks.ll`).
 """
 
 import ctypes
@@ -18,6 +19,7 @@ from autograph_runtime.backends.native.operations import distributions
 from autograph_runtime.backends.native.registry import Decline
 from autograph_runtime.backends.native.scalars.reals import call_c
 from autograph_runtime.backends.native.scalars.terms import DType, Unsigned, call_helper, repeat
+from autograph_runtime.backends.native.support import abi
 from autograph_runtime.backends.native.symbols import F64, I1, I32, I64, POINTER
 from autograph_runtime.backends.native.values import advance
 from autograph_runtime.graph.nodes import Value
@@ -38,15 +40,23 @@ class Stream:
 
     def __init__(self, context: Context, generator: Value) -> None:
         cls = generator.type.cls if isinstance(generator.type, ObjectType) else None
-        offset = _offset(cls)
-        if offset is None:
+        offsets = _offsets(cls)
+        if offsets is None:
             raise Decline(f"there are no native draws from {generator.type}")
         self._context, self._builder = context, context.builder
         self.is_legacy = cls is np.random.RandomState
-        if self.is_legacy:
-            # Every thread shares the one behind `np.random.rand`.
-            context.hold_gil()
-        self._source = advance(context.builder, context.object(generator), offset)
+        address = context.object(generator)
+        self._source, lock_field = (advance(context.builder, address, place) for place in offsets)
+        self._lock(lock_field)
+
+    def _lock(self, field: ir.Value) -> None:
+        """If another thread has the generator's lock, the kernel does the waiting."""
+        builder, support = self._builder, self._context.emitter.support
+        newest = builder.load(advance(builder, support.state, abi.OFFSETS["lock"]), typ=POINTER)
+        is_newest = builder.icmp_unsigned("==", newest, builder.load(field, typ=POINTER))
+        with builder.if_then(builder.not_(is_newest), likely=False):
+            is_held = builder.icmp_unsigned("!=", support.call("try_lock", field), I64(0))
+            self._context.fall_back_unless(is_held)
 
     def supports(self, method: str, dtype: DType) -> bool:
         if self.is_legacy:
@@ -87,20 +97,23 @@ class Stream:
 
 
 @functools.cache
-def _offset(cls: type | None) -> int | None:
-    """Where in an object of this class its `bitgen_t` is."""
+def _offsets(cls: type | None) -> tuple[int, int] | None:
+    """Where in an object of this class its `bitgen_t` and the pointer to its lock are."""
     if cls is not np.random.Generator and cls is not np.random.RandomState:
         return None
     bits = np.random.MT19937(0)
     sample = cls(bits)
     wanted = ctypes.string_at(bits.ctypes.bit_generator.value, _BITGEN_BYTES)
-    found = ctypes.string_at(id(sample), cls.__basicsize__).find(wanted)
-    if found < 0 or (isinstance(sample, np.random.RandomState) and not _is_as_known(sample, found)):
+    fields = ctypes.string_at(id(sample), cls.__basicsize__)
+    source, lock = fields.find(wanted), fields.find(bytes(ctypes.c_void_p(id(bits.lock))))
+    if min(source, lock) < 0:
         return None
-    return found
+    if isinstance(sample, np.random.RandomState) and not _is_as_known(sample, source):
+        return None
+    return source, lock
 
 
-def _is_as_known(sample: np.random.RandomState, start: int) -> bool:
+def _is_as_known(sample: "np.random.RandomState", start: int) -> bool:
     twin = np.random.RandomState(np.random.MT19937(0))
     for _ in range(8):
         squared = 1.0

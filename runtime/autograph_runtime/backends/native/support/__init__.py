@@ -23,7 +23,7 @@ from autograph_runtime.backends.native.support import abi
 from autograph_runtime.errors import AutographError
 
 _FIELD = re.compile(r"(%\w+)->(\w+)")
-_EXPORT = re.compile(r"^define (noalias )?(\w+) @(\w+)\((.*)\)", re.MULTILINE)
+_EXPORT = re.compile(r"^define (noalias |preserve_mostcc )?(\w+) @(\w+)\((.*)\)", re.MULTILINE)
 _TYPES = {"void": symbols.VOID, "ptr": symbols.POINTER, "i64": symbols.I64}
 _NUMPY_API = {
     "PyArray_Type": 2,
@@ -32,6 +32,7 @@ _NUMPY_API = {
     "PyArray_EquivTypes": 182,
     "PyArray_SetBaseObject": 282,
 }
+_ACQUIRE, _RELEASE = "acquire", "release"
 _HUGE_PAGE_BYTES = 4 * 2**20
 
 
@@ -66,13 +67,15 @@ class _Library:
 
 def _declare(module: ir.Module, name: str) -> ir.Function:
     library = _library()
-    fresh, result, _, parameters = library.definitions[name].groups()
+    mark, result, _, parameters = library.definitions[name].groups()
     types = [_TYPES[parameter.split()[0]] for parameter in parameters.split(",")]
     function = symbols.declare_function(
         module, f"support.{name}", _TYPES[result], types, library.code.address(name)
     )
-    if fresh:
+    if mark == "noalias ":
         function.return_value.add_attribute("noalias")
+    elif mark:
+        function.calling_convention = mark.strip()
     return function
 
 
@@ -134,6 +137,9 @@ def _addresses() -> dict[str, int]:
         "None": None,
         "NotImplemented": NotImplemented,
         "True": True,
+        "False": False,
+        "acquire_name": _ACQUIRE,
+        "release_name": _RELEASE,
         "AutographError": AutographError,
         "uint8": np.dtype(np.uint8),
     }

@@ -32,10 +32,15 @@ OWNER = (
 STACK_OWNER_BYTES = 48
 """An owner on the stack ends after `capacity`, and its items follow at this offset."""
 
+HELD_LOCKS = 4
+OLDER_LOCKS_BYTES = WORD * (HELD_LOCKS - 1)
+
 CALL = (
     "thread",  # The saved thread state, or null while the GIL is held.
     "stamp",  # When the GIL last changed hands, or 0.
     "error",
+    "lock",  # The newest of the generators' locks that the call holds. The last place stays null.
+    *(f"older_lock_{place}" for place in range(HELD_LOCKS)),
     "sites",
     "allocated",  # The owner of the buffer that `allocate` last returned.
     "newest",

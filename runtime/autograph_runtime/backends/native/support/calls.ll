@@ -57,7 +57,7 @@ decline:
 
 ; Ends a call: site 0 sends the results.
 define ptr @leave(ptr %call, ptr %records) #1 {
-  call void @hold_gil(ptr %call)
+  call void @enter_python(ptr %call)
   %site = call ptr @site_at(ptr %call, i64 0)
   %results = call ptr @box_tuple(ptr %site, ptr %records)
   call void @free_owners(ptr %call)
@@ -66,7 +66,7 @@ define ptr @leave(ptr %call, ptr %records) #1 {
 
 ; Ends a call with its error.
 define ptr @abandon(ptr %call) #1 {
-  call void @hold_gil(ptr %call)
+  call void @enter_python(ptr %call)
   call void @free_owners(ptr %call)
   %error = load ptr, ptr %call->error
   %class = load ptr, ptr %error->ob_type
@@ -142,7 +142,7 @@ define i64 @call_kernel(ptr %call, i64 %number, ptr %records) #1 {
 entry:
   %result_slot = alloca ptr
   %site = call ptr @site_at(ptr %call, i64 %number)
-  call void @hold_gil(ptr %call)
+  call void @enter_python(ptr %call)
   ; The kernel cannot reuse these, so they would add to its peak.
   call void @empty_free_list(ptr %call, ptr %call->large)
   call ptr @wake_block(i64 0)
@@ -277,7 +277,8 @@ define internal i64 @milliseconds() #1 {
 
 ; Loops come here now and then. After holding the GIL for 3 ms they give it up, and from then on
 ; take it every 100 ms to run signal handlers. Taking it may cost 5 ms if another thread wants it.
-define i64 @poll_signals(ptr %call, i64 %number) #1 {
+; It saves registers itself, so that the loops around it need not keep their values in memory.
+define preserve_mostcc i64 @poll_signals(ptr %call, i64 %number) #1 {
 entry:
   %now = call i64 @milliseconds()
   %stamp = load i64, ptr %call->stamp
@@ -295,6 +296,7 @@ compare:
   br i1 %is_due, label %check, label %done
 check:
   call void @hold_gil(ptr %call)
+  call void @share_locks(ptr %call)
   %signalled = call i32 @PyErr_CheckSignals()
   %is_interrupted = icmp ne i32 %signalled, 0
   br i1 %is_interrupted, label %fail, label %resume

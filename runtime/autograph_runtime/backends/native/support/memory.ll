@@ -231,7 +231,7 @@ entry:
   %has_objects = icmp ne i64 %either, 0
   br i1 %has_objects, label %drop, label %choose
 drop:
-  call void @hold_gil(ptr %call)
+  call void @enter_python(ptr %call)
   call void @drop_objects(ptr %owner)
   br label %choose
 choose:
