@@ -12,7 +12,7 @@ import autograph
 
 TARGET = 1.7
 RATES = np.linspace(3.6, 4.0, 2000)
-STEPS = 250_000
+STEPS = 400_000
 REPEATS = 3
 
 
