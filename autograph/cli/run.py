@@ -87,11 +87,14 @@ def _named_arrays(name: str, value: Any) -> Iterator[tuple[str, np.ndarray[Any, 
         for key, item in value.items():
             yield from _named_arrays(f"{name}.{key}", item)
     elif value is not None:
-        yield name, np.asarray(value)
+        array = np.asarray(value)
+        if array.dtype.hasobject:
+            raise TypeError(f"{name} is of type {type(value).__name__}, which no array can hold")
+        yield name, array
 
 
 def _write_arrays(path: Path, arrays: dict[str, Any]) -> None:
     from autograph_runtime.saved.files import replacing
 
     with replacing(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        np.savez(file, **arrays)
