@@ -15,6 +15,7 @@ from autograph.concrete import ConcreteFunction
 from autograph.dispatch import MISS, Entry, reason_for_miss
 from autograph.trace.limits import MAX_TRACES
 from autograph.wrappers import Inlined
+from autograph_runtime.collector import collecting_rarely
 from autograph_runtime.errors import AutographError, StagingError
 from autograph_runtime.executable import BACKENDS
 from autograph_runtime.graph.template import leaves, map_leaves
@@ -136,7 +137,7 @@ class Function(Inlined):
         self, args: Sequence[Any], kwargs: Mapping[str, Any], seen: int = 0
     ) -> ConcreteFunction:
         """A trace that covers the call. The first `seen` traces are known not to."""
-        with self._lock:
+        with self._lock, collecting_rarely():
             for concrete in self._traces[seen:]:
                 if reason_for_miss(concrete._traced, args, kwargs) is None:
                     return concrete
@@ -250,8 +251,14 @@ class Function(Inlined):
     def __get__(self, instance: Any, owner: type | None = None) -> "Function":
         return self if instance is None else _Method(self, instance)
 
-    def __reduce__(self) -> str:
-        return self._name
+    def __reduce__(self) -> Any:
+        """By reference, like a function. One made from a bound method follows its instance."""
+        if not isinstance(self.python_function, types.MethodType):
+            return self._name
+        options = {"input_signature": self._signature, "backend": self._backend}
+        return functools.partial(Function, fallback=self._fallback, **options), (
+            self.python_function,
+        )
 
     def __repr__(self) -> str:
         return f"<autograph.Function {self._name}>"

@@ -1,4 +1,4 @@
-# ruff: noqa: B007, B905, C400, C408, C414, C416, C417, E731, SIM105, SIM108, SIM110, SIM113, SIM118, UP031, UP032
+# ruff: noqa: B905, C408, C416, C417, RUF007, UP031, UP032
 # The programs are spelled as users spell them.
 """Programs that use Python itself. Each takes one float vector, of any length."""
 
@@ -722,7 +722,7 @@ def tuples_compare_and_grow(x):
         if (v, i) < best:
             best = (v, i)
             path += (i,)
-    return best, path, x.shape == (4,), x.shape + (1,) * 2  # noqa: RUF005
+    return best, path, x.shape == (4,), x.shape + (1,) * 2
 
 
 @program

@@ -21,7 +21,7 @@ from autograph.trace.context import fail, invoke, refuse
 from autograph.trace.emit import natively
 from autograph.trace.heap import raise_for_real
 from autograph.trace.host import host_call, host_operator, reach_of
-from autograph.trace.kinds import is_transparent, is_users_class
+from autograph.trace.kinds import is_traced, is_transparent, is_users_class
 from autograph.trace.numeric import apply_rule
 from autograph.trace.values import (
     UNBOUND,
@@ -150,7 +150,8 @@ def _bind(found: Any, instance: Any, cls: type, name: str) -> Any:
         instances.store(instance, name, value)
         return value
     if isinstance(instance, tuple | enum.Enum) or name == "__class__":
-        return natively(found.__get__, instance, cls)
+        value = natively(found.__get__, instance, cls)
+        return outside.adopt_fixed(value, name) if isinstance(instance, enum.Enum) else value
     if name == "__dict__":
         return instances.dictionary_of(instance)
     return host_call(getattr, (instance, name))
@@ -220,7 +221,7 @@ def _put_on_instance(instance: Any, name: str, value: Any) -> None:
         action = "delete" if deletes else "assign to"
         fail(dataclasses.FrozenInstanceError(f"cannot {action} field {name!r}"))
     hook = find_in_class(cls, "__delattr__" if deletes else "__setattr__")
-    if isinstance(hook, types.FunctionType):
+    if is_traced(hook):
         invoke(hook, instance, name, *_given(value))
     else:
         put_generic(instance, name, value)

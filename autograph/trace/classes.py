@@ -9,7 +9,7 @@ from autograph.trace import mappings, outside, prelude, state
 from autograph.trace.branches import if_unbound
 from autograph.trace.characters import Character
 from autograph.trace.export import is_local_class
-from autograph.trace.kinds import is_transparent, is_users_class
+from autograph.trace.kinds import is_traced, is_transparent, is_users_class
 from autograph.trace.values import (
     UNBOUND,
     LocalIterator,
@@ -72,4 +72,4 @@ def special(value: Any, name: str) -> Any:
     if not has_users_methods(value):
         return None
     found = find_in_class(type(value), f"__{name}__")
-    return found if isinstance(found, types.FunctionType) else None
+    return found if is_traced(found) else None

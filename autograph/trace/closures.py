@@ -129,9 +129,16 @@ def lend(where: Position, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def make_function(
-    code: types.CodeType, module: Any, free: tuple[Any, ...], defaults: Any, keyword_defaults: Any
+    code: types.CodeType,
+    module: Any,
+    free: tuple[Any, ...],
+    defaults: Any,
+    keyword_defaults: Any,
+    labels: dict[str, Any],
 ) -> types.FunctionType:
     cells = (item if type(item) is types.CellType else types.CellType(item) for item in free)
     function = types.FunctionType(code, module.globals, None, defaults, tuple(cells))
     function.__kwdefaults__ = keyword_defaults
+    for name, label in labels.items():
+        setattr(function, name, label)
     return function

@@ -11,7 +11,7 @@ from autograph.trace import attributes, outside
 from autograph.trace.classes import find_in_class
 from autograph.trace.context import fail, invoke, site, trace
 from autograph.trace.emit import natively
-from autograph.trace.host import host_call
+from autograph.trace.host import host_call, mark_reachable
 from autograph.trace.kinds import is_generated, is_transparent, is_users_class, make_instance
 from autograph.trace.values import is_plain
 from autograph_runtime.ops import Reach
@@ -19,7 +19,12 @@ from autograph_runtime.ops import Reach
 
 def construct(cls: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if issubclass(cls, tuple) and is_generated(cls.__new__):
-        return natively(cls, *args, **kwargs)
+        defaults = {
+            name: outside.adopt_fixed(default, name)
+            for name, default in cls._field_defaults.items()  # type: ignore[attr-defined]
+            if name not in kwargs and cls._fields.index(name) >= len(args)  # type: ignore[attr-defined]
+        }
+        return natively(cls, *args, **kwargs, **defaults)
     if issubclass(cls, enum.Enum) and len(args) == 1 and is_plain(args[0]):
         return natively(cls, *args, **kwargs)
     if issubclass(cls, BaseException):
@@ -31,8 +36,8 @@ def construct(cls: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if type(cls).__call__ is not type.__call__ or cls.__new__ is not object.__new__:
         return NotImplemented
     instance, initializer = _born(cls, {}), find_in_class(cls, "__init__")
-    if isinstance(initializer, types.FunctionType):
-        invoke(initializer, instance, *args, **kwargs)
+    if initializer is not object.__init__:
+        invoke(attributes.get(instance, "__init__"), *args, **kwargs)
     elif args or kwargs:
         fail(TypeError(f"{cls.__name__}() takes no arguments"))
     return instance
@@ -49,7 +54,8 @@ def _exception(cls: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any
     if users_names & {"__init__", "__new__"}:
         return NotImplemented
     if kwargs or not is_plain(tuple(args)) or site() in trace().decisions.hosted:
-        return host_call(cls, args, kwargs, reach=Reach.RESULT, keeps=False)
+        mark_reachable(args)
+        return host_call(cls, args, kwargs, reach=Reach.RESULT)
     error = natively(cls, *args)
     trace().exception_sites[id(error)] = site()
     return error

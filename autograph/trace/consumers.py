@@ -18,7 +18,7 @@ from autograph.trace.concretize import concrete_if_possible
 from autograph.trace.context import fail, invoke
 from autograph.trace.emit import emit, natively
 from autograph.trace.heap import assign, variable
-from autograph.trace.host import host_call, host_query
+from autograph.trace.host import host_operator, host_query
 from autograph.trace.iteration import Stream, for_each
 from autograph.trace.loops import Body
 from autograph.trace.operations import negation, operate, truth
@@ -33,7 +33,6 @@ from autograph.trace.values import (
 )
 from autograph_runtime import ops
 from autograph_runtime.graph.types import INT, array_type
-from autograph_runtime.ops import Reach
 from autograph_runtime.ops.host_functions import sorted_order
 
 
@@ -77,7 +76,7 @@ def _tuple(iterable: Any = ()) -> Any:
         return NotImplemented
     items = iterable if iteration.indexed(iterable) else iteration.collect(iterable)
     if is_opaque(items) or not is_plain(concrete_if_possible(length(items))):
-        return host_call(tuple, (items,), reach=Reach.OUTPUT, keeps=False)
+        return host_operator(tuple, list, items)
     return tuple(iteration.python_iterator(items))
 
 

@@ -117,8 +117,9 @@ class Exporter:
         code, free = closures.as_written(local)
         module = types.SimpleNamespace(globals=local.__globals__)
         keywords = {key: self.template(item) for key, item in (local.__kwdefaults__ or {}).items()}
+        labels = {name: getattr(local, name) for name in ("__name__", "__qualname__", "__doc__")}
         held = self.template((tuple(free.values()), local.__defaults__))
-        return Construct(closures.make_function, (code, module, *held, keywords))
+        return Construct(closures.make_function, (code, module, *held, keywords, labels))
 
 
 def _with_parts(wrapper: Traceable, parts: dict[str, Any]) -> Traceable:

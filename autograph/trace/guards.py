@@ -144,4 +144,6 @@ class Guards:
 def _equality_suffices(constant: Any) -> bool:
     if type(constant) is float:
         return constant != 0 and not math.isnan(constant)
+    if isinstance(constant, tuple | frozenset | range | slice):
+        return isinstance(constant, tuple) and all(type(item) is str for item in constant)
     return type(constant) in (int, str, bytes) or not hasattr(constant, "__abs__")

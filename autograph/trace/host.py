@@ -17,7 +17,7 @@ from autograph.trace import closures
 from autograph.trace.context import note, position, site, trace
 from autograph.trace.emit import emit
 from autograph.trace.export import Exporter
-from autograph.trace.heap import birth_of, make_at_run_time
+from autograph.trace.heap import Snapshot, birth_of, make_at_run_time
 from autograph.trace.kinds import is_local_function, is_users_class, is_users_function
 from autograph.trace.outside import Place
 from autograph.trace.values import Choice, Staged, Symbolic, is_opaque, is_plain
@@ -236,8 +236,11 @@ def _reachable(values: Iterable[Any]) -> Iterable[Any]:
             pending += value.parts().values()
         elif isinstance(value, Inlined):
             pending.append(value.python_function)
+        elif birth_of(value):
+            held = Snapshot.of(value)
+            pending += held.keys + held.items
         elif not isinstance(value, _LEAVES):
-            if birth_of(value) is None and not isinstance(value, tuple):
+            if not isinstance(value, tuple | slice | BaseException):
                 state.volatile.setdefault(id(value), value)
             pending += _held_by(value)
             pending += (place.get() for place in written.get(id(value), ()))

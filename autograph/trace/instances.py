@@ -12,7 +12,7 @@ from autograph.trace.guards import Meaning
 from autograph.trace.heap import before_change, birth_of
 from autograph.trace.host import host_call
 from autograph.trace.kinds import fields_of, slot_names
-from autograph.trace.values import UNBOUND
+from autograph.trace.values import UNBOUND, is_plain
 from autograph.wrappers import Inlined
 
 
@@ -55,7 +55,8 @@ def load(instance: Any, name: str) -> Any:
     if birth_of(instance):
         return fields_of(instance).get(name, UNBOUND)
     if outside.source_of(instance) is None:
-        return getattr(instance, "__dict__", {}).get(name, UNBOUND)  # A member of an enum.
+        value = getattr(instance, "__dict__", {}).get(name, UNBOUND)  # Of a member of an enum.
+        return value if is_plain(value) else outside.adopt_fixed(value, name)
     place = _place(instance, name)
     if place is None:
         return UNBOUND

@@ -8,6 +8,7 @@ from typing import Any
 from autograph.convert import code_role, is_library
 from autograph.trace import prelude
 from autograph.trace.context import trace
+from autograph.wrappers import Inlined, Traceable
 
 _TRANSPARENT_BASES = ("abc", "typing", "collections.abc")
 _INSTALLED = ("site-packages", "dist-packages")
@@ -16,6 +17,11 @@ _INSTALLED = ("site-packages", "dist-packages")
 def is_local_function(value: Any) -> bool:
     """Whether the traced code itself defined this function."""
     return type(value) is types.FunctionType and code_role(value.__code__) is not None
+
+
+def is_traced(function: Any) -> bool:
+    """Whether a function found in a class is one that the user wrote, decorated or not."""
+    return isinstance(function, types.FunctionType | Inlined | Traceable)
 
 
 def is_generated(function: Any) -> bool:

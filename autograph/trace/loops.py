@@ -155,6 +155,11 @@ class _Loop:
             slots = [type_ for form in self.carried.values() for type_ in forms.slot_types(form)]
             path = trace_path(self._one_pass, *index, *slots)
             passes += 1
+            if passes > 2 * _PASSES_BEFORE_BOXING:
+                refuse(
+                    "the types in this loop do not settle.",
+                    "Move it into an autograph.py_function.",
+                )
             widened = path.live and self._widen(path, box=passes >= _PASSES_BEFORE_BOXING)
             if not widened and exposure == (len(state.volatile), state.user_code_ran):
                 return path

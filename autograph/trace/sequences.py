@@ -95,9 +95,8 @@ def length(items: Any) -> Any:
     if state.is_volatile(items):
         return state.at_run_time(len, items, result=INT)
     state.require_unchanged(len, (items,), len(items), source.path)
-    table = table_of(items)
-    if table is not None:
-        return numpy.length(table)
+    if id(items) in trace().tables:
+        return numpy.length(trace().tables[id(items)])
     meaning = Meaning("length", source)
     history = trace().history
     if history.trace_count >= _TRACES_FOR_LENGTHS and history.varies(
@@ -125,7 +124,9 @@ def get(items: Any, key: Any) -> Any:
         return invoke(operator.add, items.start, invoke(operator.mul, position, items.step))
     if state.is_volatile(items):
         return state.at_run_time(operator.getitem, items, index)
-    table = table_of(items, needed=not is_plain(index))
+    # Each call makes the table anew, which one item of a long list is not worth.
+    is_worthwhile = trace().open_loops or (not is_plain(index) and len(items) <= _MOST_ARMS)
+    table = table_of(items, needed=not is_plain(index)) if is_worthwhile else None
     if table is not None and not trace().user_code_ran:
         return _from_table(table, index)
     if not is_plain(index):
@@ -174,6 +175,8 @@ def _get_at_staged(items: Any, index: Staged) -> Any:
         ):
             item = emit(ops.load, np.array(items), index)
             return emit(ops.convert, item, type=type_) if type_.kind is Kind.NUMBER else item
+    if outside.source_of(items) and len(items) > _MOST_ARMS and not trace().open_loops:
+        return state.at_run_time(operator.getitem, items, index)
     known = concrete_if_possible(index)
     if is_plain(known):
         return get(items, known)

@@ -77,7 +77,7 @@ def test_changing_lengths_and_numbers_cost_few_traces():
 
 
 def test_a_number_that_python_needs_is_pinned_and_retracing_warns_once():
-    f = autograph.function(lambda x, n: x.reshape((1,) * n + (-1,)))
+    f = autograph.function(lambda x, n: np.expand_dims(x, (*range(n),)))
     with pytest.warns(RuntimeWarning, match="`n` changed") as caught:
         assert [f(X, n).ndim for n in range(25)] == list(range(1, 26))
     assert len(caught) == 1

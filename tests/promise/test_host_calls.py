@@ -224,3 +224,45 @@ def test_containers_that_keep_changing_stop_causing_traces():
         bodies.append(Body(1.0))
         assert (root(k), total_mass()) == (k**0.5, k + 1)
     assert root.trace_count <= 10 and total_mass.trace_count <= 26
+
+
+def test_new_objects_go_into_outside_lists_tuples_and_exceptions():
+    def f(x, bodies):
+        rows = [[v] for v in x if v > 0]
+        for row in tuple(rows):
+            row.append(0.0)
+            bodies.append(Body(row[0]))
+        try:
+            raise ValueError(rows)
+        except ValueError as error:
+            error.args[0].append([])
+        return rows
+
+    assert_matches_calls(f, *((x, []) for x in VECTORS))
+
+
+def test_decorated_special_methods_and_copied_models(agree):
+    def scenario(jit):
+        class Model:
+            @jit
+            def __init__(self, count):
+                self.count = count
+
+            @jit
+            def __setattr__(self, name, value):
+                object.__setattr__(self, name, value if callable(value) else value * 2)
+
+            def bump(self):
+                self.count += 1
+
+        model = Model(1)
+        model.step = jit(model.bump)
+        twin = copy.deepcopy(model)
+        twin.step()
+        return model.count, twin.count, jit(lambda k: Model(k).count)(3)
+
+    agree(scenario)
+
+
+def test_equal_keys_of_other_types_are_told_apart():
+    assert_matches_calls(lambda table: repr(list(table)), ({(1, 2): 0},), ({(1.0, 2): 0},))
