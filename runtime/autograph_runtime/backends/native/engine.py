@@ -126,16 +126,23 @@ def compile_module(
     return MachineCode(source, library, [owner for _, owner in bindings.values()], from_cache)
 
 
-def tune_loop(back_edge: ir.Instruction, interleave: int = 1) -> None:
+def tune_loop(
+    back_edge: ir.Instruction, interleave: int = 1, vectorize: bool = True, unroll: int = 1
+) -> None:
     """Mark the branch that returns to a loop's start. Worth doing for every loop.
 
     It stops LLVM from unrolling a loop of unknown length, which can triple the compile time and
     seldom gains anything; short loops of known length still unroll. If the loop is vectorised, each
     trip handles `interleave` vectors. More than 1 pays where the latency of one chain of
     instructions sets the pace: 4 for a long reduction, and 2 gains a tenth on `mathlib` calls.
+    `unroll` asks for that many copies of the body after all.
     """
     module = back_edge.module
     hints = [["llvm.loop.unroll.runtime.disable"]]
+    if unroll > 1:
+        hints = [["llvm.loop.unroll.count", symbols.I32(unroll)]]
+    if not vectorize:
+        hints.append(["llvm.loop.vectorize.width", symbols.I32(1)])
     if interleave > 1:
         hints.append(["llvm.loop.interleave.count", symbols.I32(interleave)])
     nodes = [module.add_metadata(hint) for hint in hints]
@@ -208,11 +215,14 @@ def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
         for name, value in _PIPELINE.items():
             setattr(options, name, value)
         with llvm.create_pass_builder(machine, options) as builder:
-            passes = builder.getModulePassManager()
-            passes.run(module, builder)
-            # llvmlite's `close` does not free a pass manager: a base class hides its `_dispose`.
-            llvm.newpassmanagers.NewPassManager._dispose(passes)
-            passes.detach()
+            # An unrolled loop repeats its nests, and each kind need be optimised only once.
+            merging = llvm.create_new_module_pass_manager()
+            merging.add_merge_functions_pass()
+            for passes in (merging, builder.getModulePassManager()):
+                passes.run(module, builder)
+                # llvmlite's `close` does not free a pass manager: a base class hides `_dispose`.
+                llvm.newpassmanagers.NewPassManager._dispose(passes)
+                passes.detach()
 
 
 def _link(object_code: bytes, imports: Mapping[str, int], exports: list[str]) -> Any:

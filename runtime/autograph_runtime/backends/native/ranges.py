@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 
 from autograph_runtime import ops
+from autograph_runtime.backends.native.counters import carried_values, change_of
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Op, Value
 from autograph_runtime.graph.types import INT, TensorType
@@ -30,16 +31,23 @@ class Range(NamedTuple):
     def union(self, other: "Range") -> "Range":
         return Range(min(self.low, other.low), max(self.high, other.high))
 
+    def meet(self, other: "Range") -> "Range":
+        """Where the two have nothing in common the code is dead, and either will do."""
+        low, high = max(self.low, other.low), min(self.high, other.high)
+        return Range(low, high) if low <= high else self
+
 
 ANY = Range(-(2**63), 2**63 - 1)
 ARITHMETIC: dict[Op, Callable[[int, int], int]] = {
     ops.NUMBER_OPS[function]: function for function in (operator.add, operator.sub, operator.mul)
 }
-_ADD, _SUBTRACT, _MODULO, _MASK, _DIVIDE, _SHIFT = (
-    ops.NUMBER_OPS[getattr(operator, name)]
-    for name in ("add", "sub", "mod", "and_", "floordiv", "rshift")
+_MODULO, _MASK, _DIVIDE, _SHIFT = (
+    ops.NUMBER_OPS[getattr(operator, name)] for name in ("mod", "and_", "floordiv", "rshift")
 )
-_MAX_COUNTER_DEPTH = 32
+_MOST_TRIPS = 2**58
+"""Of all the loops in one call together. Python would need centuries for them."""
+_ORDERINGS = {"py.lt": (True, 1), "py.le": (True, 0), "py.gt": (False, 1), "py.ge": (False, 0)}
+"""Whether the first operand is the smaller, and by how much at least."""
 _CHECKED = {
     operator.add: ir.IRBuilder.sadd_with_overflow,
     operator.sub: ir.IRBuilder.ssub_with_overflow,
@@ -68,8 +76,10 @@ def with_overflow(
 class Ranges:
     def __init__(self, graph: Graph) -> None:
         self._ranges: dict[Value, Range] = {}
+        self._stops: dict[Value, Value] = {}
+        """For each index that counts up from 0 or more, its limit, which is thus positive."""
         self.exact: set[Node] = set()
-        """The sums, differences and products of ints that cannot overflow."""
+        """Sums, differences and products of ints that cannot overflow, and idle remainders."""
         self.in_bounds: set[tuple[Value, Value, int]] = set()
         """Each (index, array, axis) that a check before its loop has found in `range(size)`."""
         self._block(graph.body)
@@ -83,18 +93,25 @@ class Ranges:
         low, high = self.of(loop.blocks[0].params[0])
         return high - low + 1
 
+    def wraps_only_at_ends(self, value: Value) -> bool:
+        """Whether it is like `(i + 1) % n`, in a loop over `range(n)`."""
+        if value.node is None or value.node.op is not _MODULO or value.type != INT:
+            return False
+        number, divisor = value.node.inputs
+        loops = (counter for counter, stop in self._stops.items() if stop is divisor)
+        return any(change_of(counter, number) for counter in loops)
+
     def _block(self, block: Block) -> None:
         for node in block.nodes:
             if node.op is ops.for_:
                 self._for(node)
-            elif node.op is ops.cond or node.op is ops.try_ or node.op is ops.while_:
+            elif node.op is ops.while_:
+                self._while(node)
+            elif node.op is ops.cond or node.op is ops.try_:
                 for nested in node.blocks:
                     self._block(nested)
-                if node.op is not ops.while_:
-                    first, second = (map(self.of, nested.results) for nested in node.blocks)
-                    self._ranges.update(
-                        zip(node.outputs, map(Range.union, first, second), strict=True)
-                    )
+                first, second = (map(self.of, nested.results) for nested in node.blocks)
+                self._ranges.update(zip(node.outputs, map(Range.union, first, second), strict=True))
             elif len(node.outputs) == 1 and node.output.type == INT:
                 found = self._computed(node)
                 # An int that leaves this range is refused, so no later node sees it.
@@ -113,10 +130,29 @@ class Ranges:
         if step.high <= 0 and stop.low < high:
             low = stop.low + 1
         self._ranges[body.params[0]] = Range(_clamp(low), _clamp(high))
-        trips = self.most_trips(node)
-        carried = zip(body.params[1:], node.inputs[3:], body.results[1:], node.outputs, strict=True)
-        for param, first, following, output in carried:
-            change = _change(param, following, 0) if param.type == INT else None
+        if start.low >= 0 and step.low > 0:
+            self._stops[body.params[0]] = node.inputs[1]
+        self._bound_counters(node, min(self.most_trips(node), _MOST_TRIPS))
+        self._block(body)
+
+    def _while(self, node: Node) -> None:
+        (body,) = node.blocks
+        self._bound_counters(node, _MOST_TRIPS)
+        for param, first, following, _ in carried_values(node):
+            if param.type == INT:
+                tested = self._given(node.inputs[0], first).union(
+                    self._given(body.results[0], following)
+                )
+                self._ranges[param] = self.of(param).meet(tested)
+        self._block(body)
+
+    def _bound_counters(self, loop: Node, own_trips: int) -> None:
+        for param, first, following, output in carried_values(loop):
+            if param.type != INT:
+                continue
+            change = change_of(param, following)
+            trips = own_trips if change else _MOST_TRIPS
+            change = change or change_of(param, following, through_loops=True)
             if change is not None:
                 before = self.of(first)
                 reach = Range(
@@ -124,7 +160,28 @@ class Ranges:
                     before.high + trips * max(change.high, 0),
                 )
                 self._ranges[param] = self._ranges[output] = Range(*map(_clamp, reach))
-        self._block(body)
+
+    def _given(self, test: Value, value: Value) -> Range:
+        """Bounds on an int wherever `test` is true."""
+        node = test.node
+        if node is None:
+            return ANY
+        if node.op is ops.convert and node.inputs[0].tensor.dtype.kind == "b":
+            return self._given(node.inputs[0], value)
+        if node.op is ops.cond:
+            place = node.outputs.index(test)
+            when_true, when_false = (block.results[place] for block in node.blocks)
+            is_and = when_false is node.inputs[0] or _is_false(when_false)
+            if is_and:
+                return self._given(node.inputs[0], value).meet(self._given(when_true, value))
+        elif node.op.name in _ORDERINGS and all(each.type == INT for each in node.inputs):
+            is_less, gap = _ORDERINGS[node.op.name]
+            smaller, larger = node.inputs if is_less else reversed(node.inputs)
+            if value is smaller:
+                return Range(ANY.low, _clamp(self.of(larger).high - gap))
+            if value is larger:
+                return Range(_clamp(self.of(smaller).low + gap), ANY.high)
+        return ANY
 
     def _computed(self, node: Node) -> Range:
         if node.op is ops.size:
@@ -155,6 +212,10 @@ class Ranges:
         return ANY
 
 
+def _is_false(value: Value) -> bool:
+    return value.is_constant and not value.constant
+
+
 def _clamp(number: int) -> int:
     return max(ANY.low, min(number, ANY.high))
 
@@ -172,20 +233,3 @@ def _type_range(value: Value) -> Range:
         return Range(0, 1)
     limits = np.iinfo(type_.dtype)
     return Range(int(limits.min), int(limits.max))
-
-
-def _change(counter: Value, value: Value, depth: int) -> Range | None:
-    """Bounds on `value - counter`, where only constants are added to the counter on any path."""
-    if value is counter:
-        return Range(0, 0)
-    node = value.node
-    if node is None or depth > _MAX_COUNTER_DEPTH:
-        return None
-    if node.op is ops.cond:
-        place = node.outputs.index(value)
-        one, other = (_change(counter, block.results[place], depth + 8) for block in node.blocks)
-        return one and other and one.union(other)
-    if node.op in (_ADD, _SUBTRACT) and type(step := node.inputs[1].constant) is int:
-        inner = _change(counter, node.inputs[0], depth + 1)
-        return inner and corners(ARITHMETIC[node.op], inner, Range(step, step))
-    return None

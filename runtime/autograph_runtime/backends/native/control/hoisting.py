@@ -1,4 +1,4 @@
-"""Checks all the indices of a simple loop before it starts.
+"""Checks the indices of a simple loop before it starts.
 
     for i in range(start, stop):            if all indices are in bounds at both ends:
         out[i] = a[i - 1] + a[i + k]            the loop without checks, which LLVM can vectorise
@@ -6,17 +6,22 @@
                                                 the loop as it was
 
 An index that is affine in the loop's own lies between its values on the first and the last trip.
-The early check only chooses a version, so errors and negative indices keep their meaning.
+The early check only chooses a version, so errors and negative indices keep their meaning. Other
+indices stay checked in both.
+
+Stencils leave their arrays at the ends, and say so by `(i + 1) % n`, by `if i > 0` or by a negative
+index. Such a loop has a *margin* of trips at each end that run apart, so that the rest can pass.
 """
 
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from llvmlite import ir
 
 from autograph_runtime import ops
+from autograph_runtime.backends.native.counters import change_of
 from autograph_runtime.backends.native.ranges import ANY, ARITHMETIC, Range, Ranges, with_overflow
 from autograph_runtime.backends.native.values import TRUE, Array
 from autograph_runtime.graph.nodes import Block, Node, Value
@@ -27,10 +32,17 @@ if TYPE_CHECKING:
 
 MAX_NODES = 120
 """A longer body gains too little to be compiled twice."""
+MAX_MARGIN = 4
+
+
+class Access(NamedTuple):
+    place: Value
+    array: Value
+    axis: int
 
 
 class HoistedChecks:
-    """The checks of one loop body. It is false unless all of them can move, and some should."""
+    """The checks of one loop body. It is false unless moving them is worth a second version."""
 
     def __init__(self, body: Block, ranges: Ranges) -> None:
         self._ranges = ranges
@@ -38,12 +50,10 @@ class HoistedChecks:
         nodes = list(body.walk())
         self._inner = {*body.params, *(output for node in nodes for output in node.outputs)}
         self._degrees: dict[Value, int] = {self._counter: 1}
-        self._accesses = list(dict.fromkeys(a for node in nodes for a in self._unproven(node)))
-        movable = all(
-            array not in self._inner and self._degree(index) <= 1
-            for index, array, _ in self._accesses
-        )
-        varies = movable and any(self._degree(index) for index, _, _ in self._accesses)
+        self._accesses: dict[Access, None] = {}
+        self.margin = 0
+        self._collect(body, {self._counter}, is_guarded=False)
+        varies = any(self._degree(access.place) for access in self._accesses)
         self._is_worthwhile = varies and len(nodes) <= MAX_NODES
 
     def __bool__(self) -> bool:
@@ -56,6 +66,10 @@ class HoistedChecks:
             computed = {self._counter: end}
             for node in self._arithmetic():
                 operands = [self._operand(emitter, value, computed) for value in node.inputs]
+                if node.op not in ARITHMETIC:
+                    computed[node.output] = operands[0]
+                    passed = builder.and_(passed, builder.icmp_unsigned("<", *operands))
+                    continue
                 computed[node.output], overflows = with_overflow(builder, node, *operands)
                 if node not in self._ranges.exact:
                     passed = builder.and_(passed, builder.not_(overflows))
@@ -76,16 +90,45 @@ class HoistedChecks:
         yield
         ranges.exact, ranges.in_bounds = exact, in_bounds
 
-    def _unproven(self, node: Node) -> Iterator[tuple[Value, Value, int]]:
+    def _collect(self, block: Block, counting: set[Value], is_guarded: bool) -> None:
+        """`counting` is what comes from the loop's index. A test of that guards its branches."""
+        for node in block.nodes:
+            for access in self._unproven(node):
+                self._consider(access, is_guarded)
+            for nested in node.blocks:
+                guards = node.op is ops.cond and node.inputs[0] in counting
+                self._collect(nested, counting, is_guarded or guards)
+            results = [result for nested in node.blocks for result in nested.results]
+            if node.op is not ops.load and not counting.isdisjoint([*node.inputs, *results]):
+                counting.update(node.outputs)
+
+    def _consider(self, access: Access, is_guarded: bool) -> None:
+        index = access.place
+        if access.array in self._inner or self._degree(index) > 1:
+            return
+        wraps = self._ranges.wraps_only_at_ends(index)
+        unwrapped = index.node.inputs[0] if index.node and wraps else index
+        shift = change_of(self._counter, unwrapped)
+        distance = None if shift is None else abs(shift.low)
+        if distance is not None and distance <= MAX_MARGIN:
+            if is_guarded or wraps or -MAX_MARGIN <= self._ranges.of(index).low < 0:
+                self.margin = max(self.margin, distance)
+        elif is_guarded and self._degree(index):
+            # The guard may keep it in bounds on any number of trips.
+            return
+        self._accesses[access] = None
+
+    def _unproven(self, node: Node) -> Iterator[Access]:
         if node.op is ops.load or node.op is ops.store:
             array = node.inputs[0]
             indices = node.inputs[len(node.inputs) - array.tensor.ndim :]
             for axis, (index, size) in enumerate(zip(indices, array.tensor.shape, strict=True)):
                 bounds = self._ranges.of(index)
-                is_proven = size is not None and bounds.within(Range(-size, size - 1))
+                is_proven = size is not None and bounds.within(Range(0, size - 1))
+                wraps = index in self._inner and self._ranges.wraps_only_at_ends(index)
                 # A negative index would always fail the early check. LLVM hoists the usual one.
-                if not is_proven and bounds.high >= 0:
-                    yield index, array, axis
+                if (wraps or not is_proven) and bounds.high >= 0:
+                    yield Access(index, array, axis)
 
     def _degree(self, value: Value) -> int:
         """The degree of a polynomial in the loop's index, or 2 for anything else."""
@@ -96,13 +139,15 @@ class HoistedChecks:
             elif node is not None and node.op in ARITHMETIC:
                 degrees = [self._degree(operand) for operand in node.inputs]
                 degree = sum(degrees) if ARITHMETIC[node.op] is operator.mul else max(degrees)
+            elif node is not None and self._ranges.wraps_only_at_ends(value):
+                degree = max(map(self._degree, node.inputs))
             self._degrees[value] = degree
         return self._degrees[value]
 
     def _arithmetic(self) -> list[Node]:
         """The nodes in the loop that compute the indices, each after its operands."""
-        inside = (value for value in self._degrees if value in self._inner)
-        return [value.node for value in inside if value.node and value.node.op in ARITHMETIC]
+        inside = (v for v, degree in self._degrees.items() if v in self._inner and degree <= 1)
+        return [value.node for value in inside if value.node and not value.is_constant]
 
     @staticmethod
     def _operand(emitter: "Emitter", value: Value, computed: dict[Value, ir.Value]) -> ir.Value:

@@ -8,6 +8,7 @@ from llvmlite import ir
 from autograph_runtime import ops
 from autograph_runtime.backends.native import engine
 from autograph_runtime.backends.native.control.hoisting import HoistedChecks
+from autograph_runtime.backends.native.counters import carried_values, change_of
 from autograph_runtime.backends.native.lifetimes import carried_inputs, carried_params
 from autograph_runtime.backends.native.pacing import Cost
 from autograph_runtime.backends.native.records import Merge, is_inline
@@ -15,6 +16,7 @@ from autograph_runtime.backends.native.sharing.independence import Plan
 from autograph_runtime.backends.native.symbols import I1
 from autograph_runtime.backends.native.values import Held, Index, add, i64, known, multiply
 from autograph_runtime.graph.nodes import Block, Node, Value
+from autograph_runtime.graph.types import INT
 
 if TYPE_CHECKING:
     from autograph_runtime.backends.native.emitter import Emitter
@@ -22,6 +24,9 @@ if TYPE_CHECKING:
 STRIP_TRIPS = 2**14
 """A simple loop polls only between strips of this many trips, so that it still vectorises."""
 
+_FEWEST_TRIPS_FOR_MARGIN = 16
+_UNROLLED_TRIPS = 4
+_MAX_UNROLLED_NODES = 24
 _LOOK_UPS = (ops.load, ops.store, ops.size, ops.view, ops.list_get)
 
 
@@ -70,11 +75,26 @@ class While(_Loop):
         top = self._merge("while")
         top.jump(builder, self._first)
         go_on, following, cost = self._trip(top.values(builder))
-        self._leave_unless(go_on, self._done, following)
-        self._pay(cost, following)
         self._emitter.pacing.absorb(cost, trips=1)
-        top.jump(builder, following)
+        cursor = _cursor(self._node) if self._emitter.pacing.is_in_loop else None
+        if cursor is None:
+            self._leave_unless(go_on, self._done, following)
+            self._pay(cost, following)
+            top.jump(builder, following)
+        else:
+            ended = builder.append_basic_block("ended")
+            top.add_edge(builder.block, following)
+            engine.tune_loop(builder.cbranch(go_on, top.block, ended))
+            builder.position_at_end(ended)
+            self._charge_distance(cost, self._first[cursor], following[cursor])
+            self._done.jump(builder, following)
         return self._done.values(builder)
+
+    def _charge_distance(self, cost: Cost, first: ir.Value, last: ir.Value) -> None:
+        builder = self._builder
+        descends = builder.icmp_signed("<", last, first)
+        distance = builder.select(descends, builder.sub(first, last), builder.sub(last, first))
+        self._emitter.pacing.charge(multiply(builder, distance, cost.fixed))
 
 
 class For(_Loop):
@@ -116,8 +136,9 @@ class For(_Loop):
         trips = self._emitter.ranges.most_trips(self._node)
         is_simple = _is_simple(self._body)
         checks = HoistedChecks(self._body, self._emitter.ranges) if is_simple else None
-        if is_simple and trips > STRIP_TRIPS:
-            self._strips(start, count, checks)
+        margin = checks.margin if checks and trips > _FEWEST_TRIPS_FOR_MARGIN else 0
+        if is_simple and (margin or trips > STRIP_TRIPS):
+            self._strips(start, count, checks, margin)
         elif is_simple:
             cost = self._strip(start, count, self._first, self._done, checks)
             self._emitter.pacing.absorb(cost, trips)
@@ -153,6 +174,7 @@ class For(_Loop):
         first: Sequence[Held],
         exit_: Merge,
         most_trips: int | None = None,
+        is_rare: bool = False,
     ) -> Cost:
         """At least one trip. Without `most_trips`, paying for them is left to the caller."""
         builder, pacing = self._builder, self._emitter.pacing
@@ -170,8 +192,19 @@ class For(_Loop):
             self._pay(cost, following)
         top.add_edge(builder.block, [counted, *following])
         exit_.add_edge(builder.block, following)
-        engine.tune_loop(builder.cbranch(has_more, top.block, exit_.block))
+        # Vector code for an unknown step takes its vectors apart again, item by item.
+        vectorize = not is_rare and known(self._step) is not None
+        unroll = _UNROLLED_TRIPS if not is_rare and self._gains_by_unrolling() else 1
+        back_edge = builder.cbranch(has_more, top.block, exit_.block)
+        engine.tune_loop(back_edge, vectorize=vectorize, unroll=unroll)
         return cost
+
+    def _gains_by_unrolling(self) -> bool:
+        """Jumps set the pace of a short body that branches. LLVM unrolls known lengths itself."""
+        nodes = list(self._body.walk())
+        branches = any(node.op is ops.cond for node in nodes)
+        is_long = self._emitter.ranges.most_trips(self._node) > STRIP_TRIPS
+        return branches and is_long and len(nodes) <= _MAX_UNROLLED_NODES and _is_simple(self._body)
 
     def _strip(
         self,
@@ -185,21 +218,27 @@ class For(_Loop):
         builder = self._builder
         if checks:
             passed = checks.emit(self._emitter, start, self._index(start, add(builder, count, -1)))
-            unchecked, checked = builder.append_basic_block(), builder.append_basic_block()
-            builder.cbranch(passed, unchecked, checked)
-            builder.position_at_end(unchecked)
+            checked = builder.append_basic_block()
+            self._emitter.branch_unless(passed, checked)
             with checks.assumed():
                 self._trips(start, count, first, exit_)
             builder.position_at_end(checked)
-        return self._trips(start, count, first, exit_)
+        return self._trips(start, count, first, exit_, is_rare=bool(checks))
 
-    def _strips(self, first_index: ir.Value, count: ir.Value, checks: HoistedChecks | None) -> None:
+    def _strips(
+        self, first_index: ir.Value, count: ir.Value, checks: HoistedChecks | None, margin: int
+    ) -> None:
         builder = self._builder
         top, between = self._merge("strips", counters=2), self._merge("between")
         top.jump(builder, [first_index, count, *self._first])
         start, left, *carried = top.values(builder)
-        is_last = builder.icmp_unsigned("<=", left, i64(STRIP_TRIPS))
-        length = builder.select(is_last, left, i64(STRIP_TRIPS))
+        wanted = left
+        if margin:
+            is_first = builder.icmp_unsigned("==", left, count)
+            inner = builder.select(is_first, i64(margin), builder.sub(left, i64(margin)))
+            wanted = builder.select(builder.icmp_unsigned(">", left, i64(margin)), inner, left)
+        is_short = builder.icmp_unsigned("<=", wanted, i64(STRIP_TRIPS))
+        length = builder.select(is_short, wanted, i64(STRIP_TRIPS))
         cost = self._strip(start, length, carried, between, checks)
         following = between.values(builder)
         self._pay(cost, following, length)
@@ -208,12 +247,38 @@ class For(_Loop):
         top.jump(builder, [self._index(start, length), rest, *following])
 
 
+def _cursor(loop: Node) -> int | None:
+    """The place of a carried int that moves steadily through an array, in a `while` of short trips.
+
+    The array's end stops such a loop about as soon as one ufunc would end, so it may leave polling
+    to the loop around it.
+    """
+    (body,) = loop.blocks
+    if not _has_short_trips(body):
+        return None
+    indices = [
+        index
+        for node in body.nodes
+        if node.op in (ops.load, ops.store) and node.inputs[0].tensor.contiguous
+        for index in node.inputs[len(node.inputs) - node.inputs[0].tensor.ndim :]
+    ]
+    for place, (param, _, following, _) in enumerate(carried_values(loop)):
+        change = change_of(param, following) if param.type == INT else None
+        is_steady = change is not None and (change.low > 0 or change.high < 0)
+        if is_steady and any(change_of(param, index) for index in indices):
+            return place
+    return None
+
+
 def _is_simple(body: Block) -> bool:
-    """Whether each trip takes a short, fixed time, and none ends the loop."""
+    return _has_short_trips(body) and body.results[0].constant is True
+
+
+def _has_short_trips(body: Block) -> bool:
     for node in body.walk():
         if node.op in (ops.for_, ops.while_):
             return False
         values = (*node.inputs, *node.outputs)
         if node.op not in _LOOK_UPS and not all(is_inline(value.type) for value in values):
             return False
-    return body.results[0].constant is True
+    return True

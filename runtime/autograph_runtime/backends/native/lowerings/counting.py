@@ -24,6 +24,9 @@ def _exact(context: Context, node: Node) -> None:
 def _wrap_around(context: Context, node: Node) -> None:
     """`(i + 1) % n` seldom needs its division, and most other uses always do."""
     builder, divisor = context.builder, node.inputs[1]
+    if node in context.emitter.ranges.exact:
+        context.bind(node.output, context.scalar(node.inputs[0]))
+        return
     if any(value.type != INT for value in node.inputs) or divisor.is_constant:
         raise Decline("it needs no division")
     if context.emitter.ranges.of(divisor).low < 0:

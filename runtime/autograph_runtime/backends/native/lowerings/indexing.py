@@ -1,5 +1,6 @@
 """Basic indexing. Every index is checked, and a bad one goes to the kernel for NumPy's error."""
 
+import operator
 from dataclasses import replace
 
 from llvmlite import ir
@@ -29,6 +30,8 @@ def checked_index(context: Context, value: Value, size: ir.Value) -> ir.Value:
     """An index in `range(size)`, counted from the end if the value is negative."""
     builder, bounds = context.builder, context.emitter.ranges.of(value)
     index = _saturated(context, value)
+    if _is_remainder_by(context, value, size):
+        return index
     limit = known(size)
     is_proven = limit is not None and bounds.within(Range(-limit, limit - 1))
     if bounds.high < 0:
@@ -41,6 +44,13 @@ def checked_index(context: Context, value: Value, size: ir.Value) -> ir.Value:
     if not is_proven:
         context.require(builder.icmp_unsigned("<", index, size))
     return index
+
+
+def _is_remainder_by(context: Context, value: Value, size: ir.Value) -> bool:
+    node = value.node
+    if node is None or node.op is not ops.NUMBER_OPS[operator.mod]:
+        return False
+    return context.emitter.values.get(node.inputs[1]) is size
 
 
 def _rarely_negative(context: Context, index: ir.Value, size: ir.Value) -> ir.Value:

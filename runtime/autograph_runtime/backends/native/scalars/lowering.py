@@ -6,6 +6,7 @@ from autograph_runtime import ops
 from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.scalars import items, python
 from autograph_runtime.backends.native.scalars.terms import DType, constant
+from autograph_runtime.backends.native.symbols import I64
 from autograph_runtime.backends.native.values import Scalar, i64, is_native
 from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.types import INT
@@ -63,6 +64,21 @@ def _number(context: "Context", node: Node) -> None:
         for v in node.inputs
     ]
     _bind(context, python.compute_number(context.builder, node, operands), python.is_failure(node))
+
+
+@lowers(ops.convert)
+def _truncate(context: "Context", node: Node) -> None:
+    """`int(x)` with one test, where a cast to NumPy's int64 also needs a value for the others."""
+    builder, source = context.builder, node.inputs[0].tensor
+    if node.output.type != INT or source.dtype.char not in "fd":
+        raise Decline("it does not truncate a float")
+    number = context.scalar(node.inputs[0])
+    magnitude = builder.call(context.module.declare_intrinsic("llvm.fabs", [number.type]), [number])
+    fits = builder.fcmp_ordered("<", magnitude, number.type(2.0**63))
+    with context.emitter.unless(fits) as following:
+        context.require(builder.fcmp_ordered("==", number, number.type(-(2.0**63))))
+        builder.branch(following)
+    context.bind(node.output, builder.fptosi(number, I64))
 
 
 @lowers(ops.convert)

@@ -12,7 +12,7 @@
 attributes #0 = { noinline nounwind optnone }
 
 declare void @parallel_for(ptr, ptr, i64)
-declare i64 @poll_signals(ptr, i64)
+declare preserve_mostcc i64 @poll_signals(ptr, i64)
 declare void @release_gil(ptr)
 declare ptr @malloc(i64)
 declare void @free(ptr)
@@ -90,7 +90,7 @@ arrive:
 take:
   %piece = atomicrmw add ptr %job->next, i64 1 seq_cst
   store i64 %piece, ptr %member->piece
-  %is_wanted = call i1 @may_go_on(ptr %member)
+  %is_wanted = call preserve_mostcc i1 @may_go_on(ptr %member)
   br i1 %is_wanted, label %work, label %leave
 work:
   %is_complete = call i1 @run_piece(ptr %job, ptr %member, i64 %piece)
@@ -116,13 +116,13 @@ spin:
   br i1 %is_patient, label %wait, label %sleep
 sleep:
   call i32 @usleep(i32 20)
-  call i1 @may_go_on(ptr %member)
+  call preserve_mostcc i1 @may_go_on(ptr %member)
   br label %wait
 done:
   ret void
 }
 
-define i1 @may_go_on(ptr %member) #0 {
+define preserve_mostcc i1 @may_go_on(ptr %member) #0 {
 entry:
   %job = load ptr, ptr %member->job
   %worker = load i64, ptr %member->worker
@@ -135,7 +135,7 @@ ask:
 poll:
   %call = load ptr, ptr %job->call
   %site = load i64, ptr %job->site
-  %status = call i64 @poll_signals(ptr %call, i64 %site)
+  %status = call preserve_mostcc i64 @poll_signals(ptr %call, i64 %site)
   %has_raised = icmp eq i64 %status, 0
   br i1 %has_raised, label %interrupt, label %compare
 interrupt:

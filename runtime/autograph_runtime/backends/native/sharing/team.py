@@ -40,6 +40,7 @@ def emit_may_go_on(builder: ir.IRBuilder, member: ir.Value) -> ir.Value:
     """Whether the member's piece is still wanted. On the calling thread it also handles signals."""
     address = _code().address("may_go_on")
     function = declare_function(builder.module, "team.may_go_on", I1, [POINTER], address)
+    function.calling_convention = "preserve_mostcc"
     return builder.call(function, [member])
 
 
