@@ -103,6 +103,25 @@ def test_unknown_sizes(shared):
     assert shared
 
 
+def between(x, ends):
+    for i in range(ends[0], ends[1]):
+        x[i, 0] += i
+
+
+def test_bounds_that_only_the_loop_uses(shared):
+    calls = [(GRID, np.array(ends)) for ends in ((3, 30), (9, 2), (-5, 5), (30, 50))]
+    assert_matches_calls(between, *calls, backends=NATIVE)
+    assert shared
+
+
+def test_nothing_is_compiled_during_a_pause(shared):
+    with pool.paused():
+        compiled = assert_matches(product, GRID, backends=NATIVE)
+    assert not shared
+    compiled(GRID)
+    assert shared
+
+
 def reads_the_row_before(x):
     for i in range(1, len(x)):
         x[i, 0] = x[i - 1, 0] + 1

@@ -3,6 +3,7 @@
 import os
 import threading
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,8 +21,8 @@ NATIVE = ("native",)
 def started(monkeypatch):
     """The threads that each test starts, where two are allowed."""
     threads, start = [], threading.Thread.start
-    pool.parallel_for_address()  # The pool itself keeps its true size.
-    monkeypatch.setattr(side_by_side, "pool", type("Pool", (), {"thread_count": lambda: 2}))
+    two_threads = SimpleNamespace(thread_count=lambda: 2, is_paused=pool.is_paused)
+    monkeypatch.setattr(side_by_side, "pool", two_threads)
     monkeypatch.setattr(threading.Thread, "start", lambda self: (threads.append(self), start(self)))
     return threads
 
@@ -81,6 +82,12 @@ def test_sizes_are_compared_on_each_run(started):
 def test_one_thread_turns_it_off(started, monkeypatch):
     monkeypatch.setattr(side_by_side.pool, "thread_count", lambda: 1)
     assert_matches(two_sorts, A, B, backends=NATIVE)
+    assert not started
+
+
+def test_so_does_a_pause(started):
+    with pool.paused():
+        assert_matches(two_sorts, A, B, backends=NATIVE)
     assert not started
 
 

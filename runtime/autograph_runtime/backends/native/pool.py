@@ -77,6 +77,10 @@ def paused() -> Iterator[None]:
         flag.value = 0
 
 
+def is_paused() -> bool:
+    return bool(ctypes.c_int64.from_address(_code().address("paused")).value)
+
+
 def emit_parallel_for(
     builder: ir.IRBuilder, body: ir.Value, context: ir.Value, chunk_count: ir.Value
 ) -> None:

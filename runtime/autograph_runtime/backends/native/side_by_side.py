@@ -69,6 +69,8 @@ def _run_together(calls: Sequence[tuple[Kernel, Sequence[Any]]]) -> list[Any]:
     from concurrent.futures import Future, ThreadPoolExecutor
 
     futures: list[Future[Any] | None] = [None] * len(calls)
+    if pool.is_paused():
+        return futures
     # The threads end with the call, so a fork finds none, and nothing reads an operand later.
     with ThreadPoolExecutor(len(calls) - 1, "autograph") as executor:
         # The system may refuse a thread, and Python does while it exits.

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from llvmlite import ir
+
 from autograph_runtime import ops
 from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.scalars import items, python
@@ -72,7 +74,7 @@ def _truncate(context: "Context", node: Node) -> None:
     builder, source = context.builder, node.inputs[0].tensor
     if node.output.type != INT or source.dtype.char not in "fd":
         raise Decline("it does not truncate a float")
-    number = context.scalar(node.inputs[0])
+    number: ir.Value = context.scalar(node.inputs[0])
     magnitude = builder.call(context.module.declare_intrinsic("llvm.fabs", [number.type]), [number])
     fits = builder.fcmp_ordered("<", magnitude, number.type(2.0**63))
     with context.emitter.unless(fits) as following:

@@ -18,7 +18,7 @@ from autograph_runtime.backends.native import pool
 from autograph_runtime.backends.native.sharing import work
 from autograph_runtime.backends.native.sharing.independence import Dependent, Plan, plan_of
 from autograph_runtime.backends.native.sites import Site
-from autograph_runtime.backends.native.symbols import F64, I64, POINTER, declare_data
+from autograph_runtime.backends.native.symbols import F64, I64, POINTER, declare_data, stack_slot
 from autograph_runtime.backends.native.values import Array, i64, product
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Value
@@ -77,6 +77,7 @@ class Sharing:
     def attempt(self, plan: Plan, start: ir.Value, count: ir.Value) -> ir.Value:
         """How many trips the threads have done. The ordinary loop must have been emitted."""
         emitter, builder, loop = self._emitter, self._builder, plan.loop
+        kernels = emitter.kernels
         if not emitter.kernel_reasons.keys().isdisjoint(loop.blocks[0].walk()):
             emitter.threading[loop] = "one thread: it calls NumPy's kernels"
             return i64(0)
@@ -89,41 +90,40 @@ class Sharing:
             row_bytes = product(builder, [count, array.strides[written.axis]])
             outweighs_copy = builder.fcmp_ordered(">=", total, builder.uitofp(row_bytes, F64))
             is_long = builder.and_(is_long, outweighs_copy)
-        before = builder.block
+        done = stack_slot(builder, I64)
+        builder.store(i64(0), done)
         with builder.if_then(is_long, likely=False):
-            done = self._call_threads(plan, start, count, total)
-            after = builder.block
-        trips = builder.phi(I64)
-        trips.add_incoming(i64(0), before)
-        trips.add_incoming(done, after)
-        return trips
+            site = emitter.sites.add(Site(loop), None, [], [])
+            address = self._entry_address(plan, site)
+            with builder.if_then(builder.icmp_unsigned("!=", address, i64(0))):
+                records = kernels.buffer(plan.captured, [])
+                kernels.spill(records, plan.captured)
+                arguments = [emitter.support.state, i64(site), records, start, count, total]
+                trips = builder.call(builder.inttoptr(address, ENTRY.as_pointer()), arguments)
+                kernels.unwind_unless(builder.icmp_signed(">=", trips, i64(0)))
+                builder.store(trips, done)
+        return builder.load(done, typ=I64)
 
-    def _call_threads(
-        self, plan: Plan, start: ir.Value, count: ir.Value, total: ir.Value
-    ) -> ir.Value:
+    def _entry_address(self, plan: Plan, site: int) -> ir.Value:
         emitter, builder, kernels = self._emitter, self._builder, self._emitter.kernels
-        site = emitter.sites.add(Site(plan.loop), None, [], [])
         slot = declare_data(emitter.module, f"shared.{site}", emitter.sites.keep_words([0]))
         with builder.if_then(builder.icmp_unsigned("==", builder.load(slot, typ=I64), i64(0))):
             compiler = _Compiler(self._graph, plan)
             (address,) = kernels.call_function(plan.loop, compiler, [Value(INT)])
             builder.store(address, slot)
-        entry = builder.inttoptr(builder.load(slot, typ=I64), ENTRY.as_pointer())
-        records = kernels.buffer(plan.captured, [])
-        kernels.spill(records, plan.captured)
-        done = builder.call(entry, [emitter.support.state, i64(site), records, start, count, total])
-        kernels.unwind_unless(builder.icmp_signed(">=", done, i64(0)))
-        return done
+        return builder.load(slot, typ=I64)
 
 
 class _Compiler:
-    """Gives the address of new code for the threads, which it keeps alive."""
+    """Gives the address of new code for the threads, which it keeps alive, or 0 for not yet."""
 
     def __init__(self, graph: Graph, plan: Plan) -> None:
         self._graph, self._plan = graph, plan
         self._compiled: list[object] = []
 
     def __call__(self) -> int:
+        if pool.is_paused():
+            return 0
         from autograph_runtime.backends.native.sharing.pieces import compile_pieces
 
         address, owners = compile_pieces(self._graph, self._plan)

@@ -18,6 +18,7 @@ from autograph_runtime.backends.native.records import is_inline
 from autograph_runtime.backends.native.registry import lowerings_of
 from autograph_runtime.backends.native.values import is_wide_integer
 from autograph_runtime.graph.aliasing import Aliasing
+from autograph_runtime.graph.dependencies import used_values
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.types import INT, TensorType
 from autograph_runtime.ops.fused import fused
@@ -72,7 +73,8 @@ def plan_of(loop: Node, aliasing: Aliasing) -> Plan:
     if loop.inputs[2].constant != 1:
         raise Dependent("its step is not 1")
     _require_plain_computation(body)
-    captured = [v for v in body.captured() if not (v.is_constant or _is_undefined(v))]
+    used = dict.fromkeys(used_values(loop))
+    captured = [value for value in used if not (value.is_constant or _is_undefined(value))]
     changing = aliasing.access(loop).writes
     suspects = [value for value in captured if not aliasing.buffers(value).isdisjoint(changing)]
     accesses = _Accesses(body, suspects)
