@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType, FunctionType
+from typing import NamedTuple
 
 from autograph_runtime.errors import ConversionError
 
@@ -65,29 +66,63 @@ def future_flags(code: CodeType) -> int:
     return code.co_flags & __future__.annotations.compiler_flag
 
 
+class _Statement(NamedTuple):
+    """The functions in one top-level statement."""
+
+    definitions: defaultdict[_Key, list[Definition]]
+    codes: defaultdict[_Key, list[CodeType]]
+
+
 class _File:
+    """Parsed whole, but searched and compiled only where a function is wanted."""
+
     def __init__(self, filename: str, text: str, flags: int) -> None:
         self.filename = filename
         self.flags = flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         self.tree = ast.parse(text, filename)
-        self.definitions: defaultdict[_Key, list[Definition]] = defaultdict(list)
-        for statement in self.tree.body:
-            self._index(statement)
-        self.codes = self._compiled(self.tree.body)
+        self._statements: dict[ast.stmt, _Statement] = {}
 
-    def _index(self, statement: ast.stmt) -> None:
+    def definition_of(self, code: CodeType) -> Definition | None:
+        key = code.co_name, code.co_firstlineno
+        nearby = [self._read(each) for each in self.tree.body if _spans(each, code.co_firstlineno)]
+        definition = _at_position([d for each in nearby for d in each.definitions[key]], code)
+        if definition is None:
+            return None
+        compiled = self._read(definition.statement).codes[key]
+        if code in compiled:
+            return definition
+        # A notebook compiles each statement alone, so that no name is known to be imported.
+        if code in self._compiled([definition.statement])[key]:
+            return definition
+        if any("@pytest_ar" in inner.co_names for inner in _codes_in(code)):
+            asserts = _assert_lines(definition.node)
+            if any(_same_but_for_asserts(fresh, code, asserts) for fresh in compiled):
+                return definition
+        # A function may import a name that it declares global.
+        return definition if code in self._compiled(self.tree.body)[key] else None
+
+    def _read(self, statement: ast.stmt) -> _Statement:
+        if statement not in self._statements:
+            # Whether a name is imported changes how its methods are called.
+            imports = [each for each in self.tree.body if _may_import(each) or each is statement]
+            definitions = self._definitions_in(statement)
+            self._statements[statement] = _Statement(definitions, self._compiled(imports))
+        return self._statements[statement]
+
+    def _definitions_in(self, statement: ast.stmt) -> defaultdict[_Key, list[Definition]]:
+        definitions = defaultdict(list)
         pending: list[tuple[ast.AST, str | None]] = [(statement, None)]
         while pending:
             node, class_name = pending.pop()
             if isinstance(node, FunctionNode):
-                first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
                 found = Definition(node, self.filename, class_name, statement)
-                self.definitions[getattr(node, "name", "<lambda>"), first].append(found)
+                definitions[getattr(node, "name", "<lambda>"), _first_line(node)].append(found)
             for child in ast.iter_child_nodes(node):
                 if isinstance(node, ast.ClassDef) and isinstance(child, ast.stmt):
                     pending.append((child, node.name))
                 else:
                     pending.append((child, class_name))
+        return definitions
 
     def _compiled(self, statements: list[ast.stmt]) -> defaultdict[_Key, list[CodeType]]:
         module = ast.Module(statements, [])
@@ -96,22 +131,20 @@ class _File:
             codes[code.co_name, code.co_firstlineno].append(code)
         return codes
 
-    def definition_of(self, code: CodeType) -> Definition | None:
-        key = code.co_name, code.co_firstlineno
-        definition = _at_position(self.definitions[key], code)
-        if definition is None or code in self.codes[key]:
-            return definition
-        # A notebook compiles each statement alone, which changes how methods are called.
-        if code in self._compiled([definition.statement])[key]:
-            return definition
-        if any("@pytest_ar" in inner.co_names for inner in _codes_in(code)):
-            asserts = _assert_lines(definition.node)
-            if any(_same_but_for_asserts(fresh, code, asserts) for fresh in self.codes[key]):
-                return definition
-        return None
-
 
 _parsed = lru_cache(maxsize=16)(_File)
+
+
+def _first_line(node: ast.stmt | ast.Lambda) -> int:
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+
+
+def _spans(statement: ast.stmt, line: int) -> bool:
+    return line <= (statement.end_lineno or 0) and _first_line(statement) <= line
+
+
+def _may_import(statement: ast.stmt) -> bool:
+    return not isinstance(statement, ast.FunctionDef | ast.ClassDef | ast.Assign | ast.Expr)
 
 
 def _codes_in(code: CodeType) -> Iterator[CodeType]:

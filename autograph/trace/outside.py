@@ -27,7 +27,6 @@ from autograph.wrappers import Inlined, Traceable
 from autograph_runtime.executable import device_array_type
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import Kind, ObjectType, TensorType, Type, laid_out, type_of
-from autograph_runtime.saved.function import LoadedFunction
 
 Outside = TypeVar("Outside")
 
@@ -138,7 +137,7 @@ def _callable(value: Any, source: Source) -> Any:
 
     if isinstance(value, Inlined):
         return register(value, source)
-    if cls is LoadedFunction:
+    if _is_loaded_function(cls):
         from autograph.trace.loaded import Loaded
 
         attribute("state")
@@ -395,3 +394,8 @@ def keys_of(container: Any) -> list[Any]:
         else:
             register(key, entry)
     return list(keys)
+
+
+def _is_loaded_function(cls: type) -> bool:
+    """By name, since only those who load files should wait for the module."""
+    return (cls.__module__, cls.__name__) == ("autograph_runtime.saved.function", "LoadedFunction")

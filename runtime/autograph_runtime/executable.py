@@ -15,6 +15,7 @@ import numpy as np
 from numpy._core import umath
 
 from autograph_runtime import ops
+from autograph_runtime.collector import collecting_rarely
 from autograph_runtime.dumps import Dump
 from autograph_runtime.errors import AutographError, IntegerTooWide, StagingError
 from autograph_runtime.graph.graph import Graph
@@ -146,7 +147,7 @@ class Executable:
     def _variant(self, backend: str, disjoint: bool) -> Run:
         with self._lock:
             if (backend, disjoint) not in self._variants:
-                with self._naming_the_function():
+                with self._naming_the_function(), collecting_rarely():
                     run = self._compile(backend, disjoint)
                 if backend == "native" and self._may_start_over():
                     run = _declining_wide_integers(run)

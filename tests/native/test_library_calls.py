@@ -123,7 +123,9 @@ def test_a_reshape_that_must_copy():
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("program", [lambda n: np.arange(0, 5, n[0]), lambda n: np.arange(n[0], 5, 0)])
+@pytest.mark.parametrize(
+    "program", [lambda n: np.arange(0, 5, n[0]), lambda n: np.arange(n[0], 5, 0)]
+)
 def test_a_zero_step_among_numpy_bounds(program):
     with pytest.raises(ValueError, match="Maximum allowed size"):
         autograph.function(program)(np.zeros(1, int))

@@ -24,7 +24,8 @@ def in_bulk(rng, out):
 
 def is_free(rng):
     def try_lock():
-        return rng.bit_generator.lock.acquire(blocking=False) and not rng.bit_generator.lock.release()
+        lock = rng.bit_generator.lock
+        return lock.acquire(blocking=False) and not lock.release()
 
     with ThreadPoolExecutor(1) as other_thread:
         return other_thread.submit(try_lock).result()

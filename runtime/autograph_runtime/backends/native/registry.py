@@ -9,6 +9,7 @@ An op may have several lowerings. Those for the op itself or its name are tried 
 for its classes, each in the order of registration, until one does not raise `Decline`.
 """
 
+import importlib
 from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
@@ -22,6 +23,7 @@ Lowering: TypeAlias = Callable[["Context", Node], None]
 Key: TypeAlias = Op | type[Op] | str
 
 _LOWERINGS: defaultdict[Key, list[Lowering]] = defaultdict(list)
+_MODULES: defaultdict[Key, list[str]] = defaultdict(list)
 
 
 class Decline(Exception):
@@ -40,6 +42,15 @@ def lowers(*keys: Key) -> Callable[[Lowering], Lowering]:
     return register
 
 
+def lowered_in(module: str, *keys: Key) -> None:
+    """Have a module of lowerings imported when one of these ops is first met."""
+    for key in keys:
+        _MODULES[key].append(module)
+
+
 def lowerings_of(op: Op) -> list[Lowering]:
     keys: list[Key] = [op, op.name, *type(op).__mro__]
+    for key in keys:
+        for module in _MODULES.get(key, ()):
+            importlib.import_module(module)
     return [lowering for key in keys for lowering in _LOWERINGS.get(key, ())]

@@ -1,23 +1,13 @@
-"""Lowerings of the array ops that are not fused. Importing this package registers them."""
+"""Lowerings of the array ops that are not fused. Each module loads when a graph first needs it."""
 
-from autograph_runtime.backends.native.operations import (
-    indexing,
-    joining,
-    linalg,
-    products,
-    python_random,
-    random,
-    scans,
-    searching,
-)
+from autograph_runtime import ops
+from autograph_runtime.backends.native.registry import lowered_in
 
-__all__ = [
-    "indexing",
-    "joining",
-    "linalg",
-    "products",
-    "python_random",
-    "random",
-    "scans",
-    "searching",
-]
+lowered_in(f"{__name__}.indexing", ops.gather, ops.scatter)
+lowered_in(f"{__name__}.joining", ops.stack, ops.list_stack, ops.concatenate)
+lowered_in(f"{__name__}.linalg", ops.Library)
+lowered_in(f"{__name__}.products", ops.matmul)
+lowered_in(f"{__name__}.python_random", ops.draw)
+lowered_in(f"{__name__}.random", ops.draw)
+lowered_in(f"{__name__}.scans", ops.accumulate)
+lowered_in(f"{__name__}.searching", ops.Library)

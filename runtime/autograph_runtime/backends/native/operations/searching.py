@@ -87,7 +87,7 @@ def _search_each(
     dtype: DType,
     precedes: Callable[[Item, Item], Mask],
 ) -> None:
-    """Like NumPy, start from the last key's place. That decides the answers among unsorted items."""
+    """Like NumPy, start from the last key's place, which decides answers among unsorted items."""
     builder = context.builder
     leave_bulk_to_kernel(context, keys.shape)
     count = Signed(builder, items.shape[0])
