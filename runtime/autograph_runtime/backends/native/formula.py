@@ -42,7 +42,7 @@ class Term:
     def _binary(self, instruction: str, other: Term | float) -> Self:
         return self._new(getattr(self.builder, instruction)(self.value, self._operand(other)))
 
-    def _lanes_of(self, element: ir.Type) -> ir.Type:
+    def lanes_of(self, element: ir.Type) -> ir.Type:
         if isinstance(self.value.type, ir.VectorType):
             return ir.VectorType(element, self.value.type.count)
         return element
@@ -99,11 +99,11 @@ class Bits(Term):
         """The signed number that is left when all but at most 32 high bits are dropped."""
         top = self._binary("ashr", dropped).value
         # Few CPUs convert vectors of 64-bit integers.
-        narrow = self.builder.trunc(top, self._lanes_of(I32))
+        narrow = self.builder.trunc(top, self.lanes_of(I32))
         return Real(self.builder, self.builder.sitofp(narrow, self._real_type()))
 
     def _real_type(self) -> ir.Type:
-        return self._lanes_of(F32 if self.element == I32 else ir.DoubleType())
+        return self.lanes_of(F32 if self.element == I32 else ir.DoubleType())
 
 
 class Real(Term):
@@ -171,12 +171,12 @@ class Real(Term):
         return self._compare("uno", self)
 
     def bits(self) -> Bits:
-        integer = self._lanes_of(ir.IntType(self.width))
+        integer = self.lanes_of(ir.IntType(self.width))
         return Bits(self.builder, self.builder.bitcast(self.value, integer))
 
     def astype(self, element: ir.Type) -> Real:
         convert = self.builder.fptrunc if element == F32 else self.builder.fpext
-        return self._new(convert(self.value, self._lanes_of(element)))
+        return self._new(convert(self.value, self.lanes_of(element)))
 
     def intrinsic(self, name: str, *others: Real | float) -> Real:
         """Apply `llvm.<name>`, whose operands and result all have this value's type."""

@@ -16,6 +16,7 @@ from autograph_runtime.backends.native.loops.frame import TILE_COLUMNS, Frame, S
 from autograph_runtime.backends.native.loops.schedule import Schedule, Sweep
 from autograph_runtime.backends.native.loops.space import Position, Stream
 from autograph_runtime.backends.native.loops.terms import (
+    Borrowed,
     Counter,
     Formula,
     Read,
@@ -24,10 +25,12 @@ from autograph_runtime.backends.native.loops.terms import (
     Term,
 )
 from autograph_runtime.backends.native.loops.totals import Total
+from autograph_runtime.backends.native.symbols import I64, stack_slot
 from autograph_runtime.backends.native.values import (
     Index,
     Scalar,
     add,
+    i64,
     known,
     load_item,
     store_item,
@@ -127,6 +130,9 @@ class Nest:
             with hints.counted(self.builder, start, stop, tuning) as self._indices[loop]:
                 self._level(depth + 1, work, dict(scope))
             return
+        if work.stores and isinstance(work.stores[0].term, Borrowed):
+            self._call_numpy(work.stores[0], scope, start, stop)
+            return
         sums = [r for r in work.reductions if r.combiner.needs_blocks and loop in r.reduced]
         with ExitStack() as outer_loops:
             if wraps := self.frame.wraps(loop):
@@ -134,6 +140,26 @@ class Nest:
             if sums and self.frame.may_exceed(loop, _BLOCK):
                 start, stop = outer_loops.enter_context(self._blocks(start, stop, _BLOCK))
             self._run(work, scope, sums, start, stop)
+
+    def _call_numpy(self, store: Store, scope: Scope, start: Index, stop: Index) -> None:
+        assert isinstance(store.term, Borrowed)
+        builder, loop = self.builder, self.loops[-1]
+        self._indices[loop] = start
+
+        def row_of(stream: Hashable) -> tuple[ir.Value, Index]:
+            return self._address(stream, {}), self.frame.streams[stream].strides.get(loop, 0)
+
+        def repeated(term: Term) -> tuple[ir.Value, Index]:
+            slot = stack_slot(builder, I64)
+            store_item(builder, scope[term], slot, term.dtype)
+            return slot, 0
+
+        operands = store.term.operands
+        rows = [
+            row_of(term.stream) if isinstance(term, Read) else repeated(term) for term in operands
+        ]
+        pointers, strides = zip(*rows, row_of(self.frame.destination(store)), strict=True)
+        store.term.loop.emit_call(builder, pointers, [builder.sub(i64(stop), i64(start))], strides)
 
     @contextmanager
     def _blocks(self, start: Index, stop: Index, length: int) -> Iterator[_Range]:

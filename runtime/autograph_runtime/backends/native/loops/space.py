@@ -137,9 +137,22 @@ class Space:
                     yield arithmetic.holds(builder, extent, "==", size)
             if member.op in ARG_REDUCTIONS or member.op is ops.reduce:
                 yield from self._has_items(member, loops)
-        if limit := support.size_left_to_numpy(list(self.members)):
-            count = product(builder, list(self.extents.values()))
-            yield arithmetic.holds(builder, count, "<", limit)
+        if support.is_lone_search(list(self.members)):
+            yield self._is_short(*next(iter(self.members.items())))
+
+    def _is_short(self, search: Node, loops: Loops) -> ir.Value:
+        builder = self.builder
+        count = product(builder, list(self.extents.values()))
+        row = product(
+            builder, [self.extents[loop] for loop in sorted(reduced_loops(search, loops))]
+        )
+        has_few_items = arithmetic.holds(builder, count, "<", support.LONG_SEARCH)
+        return arithmetic.choose(
+            builder,
+            has_few_items,
+            has_few_items,
+            arithmetic.holds(builder, row, "<", support.LONG_ROW),
+        )
 
     def _has_items(self, reduction: Node, loops: Loops) -> Iterator[ir.Value]:
         if reduction.op in ARG_REDUCTIONS or reduction.attrs["ufunc"].identity is None:

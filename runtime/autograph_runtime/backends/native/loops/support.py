@@ -27,7 +27,8 @@ _COSTS = {
 _VECTORISED_ONLY_IN_NUMPY = ("arcsinh", "arccosh", "arctanh")
 _CALLBACK_ITEMS = 256
 """Up to this many items, even scalar code takes less time than a call to a NumPy kernel."""
-_LONG_SEARCH = 4096
+LONG_SEARCH = 4096
+LONG_ROW = 96
 _LONG_COLUMN = 64
 
 
@@ -57,7 +58,7 @@ def _searches_columns(node: Node) -> bool:
     """Whether a search takes long strides for long, where NumPy's transposed copy does better."""
     source, axis = iterated(node), node.attrs["axis"]
     innermost = [each for each in source.order or () if source.shape[each] != 1][-1:]
-    return innermost != [axis] and (source.shape[axis] or _LONG_SEARCH) > _LONG_COLUMN
+    return innermost != [axis] and (source.shape[axis] or LONG_SEARCH) > _LONG_COLUMN
 
 
 def _casts_quietly(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
@@ -76,11 +77,13 @@ def cost(node: Node) -> int:
     return _COSTS.get(name, 1)
 
 
-def size_left_to_numpy(members: Sequence[Node]) -> int | None:
-    """From how many items on NumPy wins, by stopping at the first hit or in one pass for two."""
+def is_lone_search(members: Sequence[Node]) -> bool:
+    """Whether NumPy wins on long rows, by stopping at the first hit or in one pass for two."""
     if len(members) != 1 or members[0].op not in REDUCTIONS:
-        return None
+        return False
     (node,) = members
     stops_early = node.op is ops.reduce and node.attrs["ufunc"] in (np.logical_and, np.logical_or)
-    searches = node.op in ARG_REDUCTIONS or (stops_early and iterated(node).dtype.kind == "b")
-    return _LONG_SEARCH if searches and node.output.tensor.size == 1 else None
+    is_whole = node.output.tensor.size == 1
+    return node.op in ARG_REDUCTIONS or (
+        stops_early and is_whole and iterated(node).dtype.kind == "b"
+    )

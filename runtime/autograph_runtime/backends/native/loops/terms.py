@@ -12,8 +12,8 @@ import numpy as np
 from llvmlite import ir
 
 from autograph_runtime import ops
-from autograph_runtime.backends.native import scalars
-from autograph_runtime.backends.native.loops import support
+from autograph_runtime.backends.native import numpy_loops, scalars
+from autograph_runtime.backends.native.loops import borrowing, support
 from autograph_runtime.backends.native.loops.combiners import Combiner
 from autograph_runtime.backends.native.loops.space import Position, Space
 from autograph_runtime.backends.native.values import Scalar, add, i64, multiply
@@ -62,6 +62,13 @@ class Read(Term):
 class Formula(Term):
     emit: Callable[..., Scalar]
     """Takes the builder, whether the code should vectorise, and the operands' items."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Borrowed(Term):
+    """All that its nest stores. NumPy's loop takes a row of each operand, a `Read` or `Given`."""
+
+    loop: numpy_loops.Loop
 
 
 @dataclass(eq=False, kw_only=True)
@@ -177,6 +184,10 @@ class _Translation:
             return [self._formula(dtype, _affine, start, step, self._index(loops[0], position))]
         if member.op is ops.reduce or member.op in ARG_REDUCTIONS:
             return [self._reduction(member, loops, places[0], position)]
+        if loop := borrowing.loop_for(self.space, member):
+            sources = [self._source(place, position, dtype) for place in places]
+            rolled = frozenset(self.space.rolled)
+            return [self._add(Borrowed(dtype, rolled, sources, support.cost(member), loop=loop))]
         variable = [place for place in places if not _is_literal(place.base)]
         operands = [self._item(place, position) for place in variable]
         return [

@@ -2,11 +2,11 @@
 
 import math
 
-from autograph_runtime.backends.native.formula import Real, copysign, fma, sqrt, where
+from autograph_runtime.backends.native.formula import Bits, Real, copysign, fma, sqrt, where
 from autograph_runtime.backends.native.mathlib.approximation import exact_product
-from autograph_runtime.backends.native.mathlib.exponentials import exp, exp2_narrowed, exp_of_sum
-from autograph_runtime.backends.native.mathlib.logarithms import log, log2_widened, log_as_sum
-from autograph_runtime.backends.native.symbols import F64
+from autograph_runtime.backends.native.mathlib.exponentials import exp2_narrowed, exp_of_sum
+from autograph_runtime.backends.native.mathlib.logarithms import log2_widened, log_as_sum
+from autograph_runtime.backends.native.symbols import F64, I32
 
 # Each multiplication can add one ulp of error, so longer chains have to carry a tail.
 _PLAIN_EXPONENTS = frozenset({-1.5, -1, -0.5, 0.5, 1, 1.5, 2, 2.5, 3, 4})
@@ -68,13 +68,31 @@ def _positive_power(x: Real, y: Real) -> Real:
 def cbrt(x: Real) -> Real:
     tiny = abs(x) < 2.0**-60
     cube = where(tiny, abs(x) * 2.0**90, abs(x))
+    inverse = _inverse_cube_root(cube)
+    inverse_square = inverse * inverse
+    guess = cube * inverse_square
     # One step of Newton's method doubles the number of correct bits.
-    accuracy = 2.0 ** -(x.fraction_bits // 2 + 6)
-    guess = exp(log(cube, accuracy) * (1 / 3), accuracy)
     square, square_tail = exact_product(guess, guess)
-    root = guess - fma(square_tail, guess, fma(square, guess, -cube)) / (3 * square)
+    excess = fma(square_tail, guess, fma(square, guess, -cube))
+    root = fma(excess, inverse_square * (-1 / 3), guess)
     root = copysign(where(tiny, root * 2.0**-30, root), x)
     return where((cube > 0) & (cube < math.inf), root, x)
+
+
+def _inverse_cube_root(x: Real) -> Real:
+    """Good to over half the bits of a normal, positive x."""
+    # A float's bits are nearly its logarithm, so scaling them gives a root to within 4%.
+    dropped, builder = x.width - 32, x.builder
+    one = x.exponent_bias << x.fraction_bits - dropped
+    top = fma(x.bits().top_as_real(dropped), -1 / 3, one * 4 / 3 - 0.066 * one / x.exponent_bias)
+    whole = builder.fptosi(top.value, x.lanes_of(I32))
+    inverse = (Bits(builder, builder.zext(whole, x.bits().value.type)) << dropped).as_real()
+    for _ in range(x.width // 32):
+        # The root is `inverse * (1 - error) ** (-1 / 3)`.
+        error = fma(-x * inverse, inverse * inverse, 1)
+        series = fma(error, fma(error, fma(error, 35 / 243, 14 / 81), 2 / 9), 1 / 3)
+        inverse = fma(inverse * error, series, inverse)
+    return inverse
 
 
 def hypot(x: Real, y: Real) -> Real:

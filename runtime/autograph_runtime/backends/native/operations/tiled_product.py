@@ -44,6 +44,8 @@ from autograph_runtime.backends.native.values import (
 _LEAST_WORK = 2**18
 """Multiplications in a whole batch. Below this, BLAS stays on one thread."""
 _LEAST_PARALLEL_WORK = 2**20
+_BLAS_SMALL_WORK = 10**6
+"""With AVX-512, OpenBLAS multiplies rows by rows up to here on one thread, and pads nothing."""
 _LITTLE_WORK = 2**22
 """Up to here, lanes that are wasted on padding cost less than waking BLAS's threads."""
 _MOST_WORK = 2**28
@@ -65,6 +67,10 @@ def _panel_width(out: Array) -> int:
     return lanes if width <= lanes else min((n * lanes for n in counts), key=lambda w: -width % w)
 
 
+def _has_rows(stack: Array) -> bool:
+    return known(stack.strides[-1]) == stack.dtype.itemsize
+
+
 def suits(builder: ir.IRBuilder, left: Array, right: Array, out: Array) -> ir.Value:
     """Whether these stacks of matrices are best multiplied here. `out` has contiguous rows."""
     if out.dtype.kind != "f" or host.vector_bytes() < 32 or not host.has_fma():
@@ -76,6 +82,9 @@ def suits(builder: ir.IRBuilder, left: Array, right: Array, out: Array) -> ir.Va
     right_as_work = multiply(builder, right_bytes, _MOST_WORK // _CACHED_BYTES)
     padded = multiply(builder, divide_up(builder, width, _panel_width(out)), _panel_width(out))
     eighths_allowed = choose(builder, holds(builder, total, "<=", _LITTLE_WORK), 14, 9)
+    if host.vector_bytes() == 64 and _has_rows(left) and _has_rows(right):
+        is_small = holds(builder, total, "<=", _BLAS_SMALL_WORK)
+        eighths_allowed = choose(builder, is_small, 9, eighths_allowed)
     tests = [
         holds(
             builder, multiply(builder, padded, 8), "<=", multiply(builder, width, eighths_allowed)

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from autograph_runtime.backends.native import mathlib
-from autograph_runtime.backends.native.scalars import complexes, integers, powers, reals
+from autograph_runtime.backends.native.scalars import complexes, division, integers, powers, reals
 from autograph_runtime.backends.native.scalars.terms import DType, Formula
 from autograph_runtime.backends.native.values import is_native
 
@@ -24,6 +24,8 @@ def find_formula(ufunc: np.ufunc, dtype: DType, vector: bool) -> Formula | None:
     own = name == "clip" or getattr(np, name, None) is ufunc
     if not own or not is_native(dtype):
         return None
+    if vector and dtype.kind in "iu" and name in division.VECTOR_UFUNCS:
+        return division.VECTOR_UFUNCS[name]
     if formula := integers.LOGICAL_UFUNCS.get(name) or _BY_KIND[dtype.kind].get(name):
         return formula
     if dtype.kind == "c" and name == "absolute":
