@@ -51,6 +51,15 @@ class CustomVjp(Traceable):
         return call_custom(self, args, kwargs)
 
 
+class _GradientFunction(Function):
+    def __reduce__(self) -> Any:
+        """Its name is that of the function it differentiates, so pickle cannot find it by that."""
+        made = self.python_function
+        if made.with_value:
+            return value_and_grad, (made.function, made.argnums, made.has_aux)
+        return grad, (made.function, made.argnums)
+
+
 def _require_callable(fn: Any, who: str) -> None:
     if not callable(fn):
         raise TypeError(f"{who} needs a callable, not {type(fn).__name__}")
@@ -61,8 +70,8 @@ def _compiled(gradient: Gradient) -> Function:
     fn = gradient.function
     functools.update_wrapper(gradient, fn, updated=())
     if isinstance(fn, Function):
-        return Function(gradient, input_signature=fn._signature, backend=fn._backend)
-    return Function(gradient)
+        return _GradientFunction(gradient, input_signature=fn._signature, backend=fn._backend)
+    return _GradientFunction(gradient)
 
 
 def grad(fn: Callable[..., Any], argnums: int | tuple[int, ...] = 0) -> Function:

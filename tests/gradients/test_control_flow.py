@@ -255,7 +255,8 @@ def test_no_nan_leaks_from_what_is_not_chosen():
     def f(x):
         root = np.sqrt(x[0])
         chosen = root if x[0] > 0 else x[0] ** 2
-        return chosen + np.where(x > 0, x * np.log(x), 0).sum()
+        masked = np.where(x > 0, x * np.log(x), 0) + np.sqrt(np.maximum(x, 0))
+        return chosen + masked.sum()
 
     assert_gradient(f, np.array([-1.5, 2.0, -0.5]))
 

@@ -4,13 +4,14 @@ import collections
 import dataclasses
 import inspect
 import json
+import pickle
 
 import numpy as np
 import pytest
 
 import autograph
 from autograph import ArraySpec, StagingError, custom_vjp, grad, py_function, value_and_grad
-from finite_differences import assert_gradient, assert_second_order
+from finite_differences import assert_gradient, assert_second_order, numerical_gradient
 from parity import assert_same
 
 X = np.array([0.5, -1.0, 2.0])
@@ -105,6 +106,43 @@ def test_a_training_loop_is_one_graph(backend):
     assert "for" in names and "call" not in names
 
 
+def layered(layers, x):
+    for i in range(len(layers)):
+        scale, shift = layers[i]
+        x = np.tanh(scale * x + shift)
+    return x.sum()
+
+
+def layered_slopes(layers):
+    """The gradient of `layered`, with the layers in two arrays."""
+
+    def stacked(scales, shifts):
+        return layered(list(zip(scales, shifts, strict=True)), X)
+
+    arrays = tuple(map(np.array, zip(*layers, strict=True)))
+    scales, shifts = (numerical_gradient(stacked, arrays, place) for place in (0, 1))
+    return list(zip(scales, shifts.tolist(), strict=True))
+
+
+def test_a_list_argument_may_be_indexed_by_a_counter():
+    layers = [(X, 0.1), (X / 2, 0.2), (-X, 0.3)]
+    assert_same(grad(layered)(layers, X), layered_slopes(layers), 1e-6)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_a_list_argument_may_have_a_length_that_only_the_run_knows(backend):
+    def build(x):
+        layers = []
+        while x.max() > 0.3:
+            layers.append((x, float(x[0])))
+            x = x / 2
+        return layers
+
+    compiled = autograph.function(lambda x: grad(layered)(build(x), X), backend=backend)
+    for x in (X, X * 3):
+        assert_same(compiled(x), layered_slopes(build(x)), 1e-6)
+
+
 def test_methods_and_eager_mode():
     class Model:
         scale = 2.0
@@ -167,6 +205,10 @@ def test_a_gradient_can_be_saved(tmp_path):
 
     autograph.save(grad(f).get_concrete_function(X), tmp_path / "gradient")
     assert_same(autograph.load(tmp_path / "gradient")(X / 2), grad(f)(X / 2))
+
+
+def test_a_gradient_can_be_pickled():
+    assert_same(pickle.loads(pickle.dumps(value_and_grad(cube)))(X), (cube(X), 3 * X**2))
 
 
 def test_custom_vjp_replaces_the_derivative():

@@ -6,9 +6,10 @@ import numpy as np
 
 from autograph.trace.context import refuse, trace
 from autograph.trace.guards import Input
-from autograph_runtime.graph.aliasing import OUTSIDE, Aliasing
+from autograph_runtime.graph.aliasing import OUTSIDE, Aliasing, Buffers
 from autograph_runtime.graph.graph import Graph
-from autograph_runtime.graph.nodes import Position
+from autograph_runtime.graph.nodes import Position, Value
+from autograph_runtime.graph.types import ListType
 from autograph_runtime.passes.differentiate import Derivative
 
 
@@ -22,7 +23,7 @@ def require_apart(derivative: Derivative, where: Position) -> None:
     for written, other in itertools.product(derivative.written, derivative.captured):
         if written is other:
             continue
-        first, second = (aliasing.origins(value) - {OUTSIDE} for value in (written, other))
+        first, second = (_memory(aliasing, value) for value in (written, other))
         pairs = itertools.product(
             *(
                 [entry for value, entry in inputs.items() if value in each]
@@ -35,6 +36,11 @@ def require_apart(derivative: Derivative, where: Position) -> None:
                 "Pass the gradient a copy of that array.",
                 where,
             )
+
+
+def _memory(aliasing: Aliasing, value: Value) -> Buffers:
+    is_list = isinstance(value.type, ListType)
+    return (aliasing.reachable(value) if is_list else aliasing.origins(value)) - {OUTSIDE}
 
 
 def _guard_apart(first: Input, second: Input) -> bool:

@@ -1,8 +1,4 @@
-"""Traces a call of a gradient.
-
-The function gets stand-ins for the chosen arguments. They name the same memory, so its writes
-happen as ever, but the same array reached by another name is a constant to the derivative.
-"""
+"""Traces a call of a gradient: the function itself, and then the reverse of its nodes."""
 
 import functools
 import operator
@@ -16,13 +12,14 @@ from autograph.trace.branches import distribute
 from autograph.trace.context import fail, invoke, position, refuse, send, trace
 from autograph.trace.emit import emit, lift, type_in_trace
 from autograph.trace.gradients.overlap import require_apart
-from autograph.trace.gradients.trees import Tree, as_data, has_kind, stand_in, tree_of, with_trees
+from autograph.trace.gradients.trees import Tree, has_kind, with_trees
+from autograph.trace.gradients.variables import Variables, described, left_unchanged
 from autograph.trace.signals import Refusal
 from autograph.trace.values import Choice, Staged, is_opaque
 from autograph_runtime import ops
 from autograph_runtime.errors import StagingError
 from autograph_runtime.graph.nodes import Value
-from autograph_runtime.graph.types import FLOAT, Kind, TensorType, scalar_type
+from autograph_runtime.graph.types import FLOAT, TensorType, scalar_type
 from autograph_runtime.passes.differentiate import differentiate
 
 
@@ -52,63 +49,34 @@ def _differentiated(
 ) -> tuple[Any, dict[Tree, Any]]:
     """The function's result, and the gradient for each leaf."""
     state = trace()
-    leaves = [leaf for tree in trees.values() for leaf in tree.leaves() if _is_variable(leaf)]
-    stand_ins = {leaf: stand_in(leaf.value) for leaf in leaves}
-    given = {place: tree.rebuilt(stand_ins, "stand-in") for place, tree in trees.items()}
-    before = _contents(given)
+    variables = Variables(trees.values())
     start = len(state.builder.block.nodes)
+    given = {place: tree.rebuilt(variables.stand_ins, "stand-in") for place, tree in trees.items()}
     state.open_gradients += 1
     try:
-        args = [given.get(place, arg) for place, arg in enumerate(args)]
-        result = invoke(gradient.function, *args, **kwargs)
+        with left_unchanged(tuple(given.values())):
+            args = [given.get(place, arg) for place, arg in enumerate(args)]
+            result = invoke(gradient.function, *args, **kwargs)
     finally:
         state.open_gradients -= 1
-    if before != _contents(given):
-        refuse(
-            "the function changes a list, dict or dataclass that it is differentiated by.",
-            "Let it change a copy. Writing into the arrays in it is fine.",
-        )
     loss = _as_loss(distribute(_first_of_two, result) if gradient.has_aux else result)
-    sources = [stand_ins[leaf].value for leaf in leaves]
     seed = lift(loss.tensor.dtype.type(1))
     state.builder.position = position()
     try:
-        derivative = differentiate(state.builder, start, sources, loss, seed, state.custom_calls)
+        derivative = differentiate(
+            state.builder, start, variables.sources, loss, seed, state.custom_calls
+        )
     except StagingError as error:
         send(Refusal(error))
     if derivative.written:
         state.final_checks.append(functools.partial(require_apart, derivative, position()))
-    owned = _as_arguments(derivative.cotangents, sources)
-    return result, dict(zip(leaves, owned, strict=True))
-
-
-def _is_variable(leaf: Tree) -> bool:
-    if leaf.value is not None and not has_kind(leaf.value, "f"):
-        refuse(
-            f"a gradient needs floats, but `{leaf.path}` is {_described(leaf.value)}.",
-            "Convert it to floats, or pass it as an argument that argnums leaves out.",
-        )
-    return leaf.value is not None
-
-
-def _described(value: Any) -> str:
-    if is_opaque(value):
-        return "an object that only Python can look into"
-    type_ = type_in_trace(value)
-    return str(type_) if isinstance(type_, TensorType) else f"a {type(value).__name__}"
-
-
-def _contents(arguments: Mapping[int, Any]) -> list[tuple[str, Any]]:
-    leaves = tree_of(tuple(arguments.values()), "").leaves()
-    return [
-        (leaf.path, leaf.value.value if type(leaf.value) is Staged else None) for leaf in leaves
-    ]
+    return result, variables.gradients(derivative.cotangents)
 
 
 def _first_of_two(result: Any) -> Any:
     if not isinstance(result, tuple | list) or invoke(len, result) != 2:
         refuse(
-            f"with has_aux the result must be (value, aux), but it is {_described(result)}.",
+            f"with has_aux the result must be (value, aux), but it is {described(result)}.",
             "Return a pair, or leave has_aux out.",
         )
     return invoke(operator.getitem, result, 0)
@@ -126,7 +94,7 @@ def _as_loss(result: Any) -> Value:
         made_by = result.value.node if isinstance(result, Staged) else None
         origin = f", from `{made_by.op.name}`" if made_by else ""
         refuse(
-            f"a gradient needs one float as the result, but this is {_described(result)}{origin}.",
+            f"a gradient needs one float as the result, but this is {described(result)}{origin}.",
             "Reduce it to one float, as `.sum()` does. Return anything else with has_aux=True.",
             made_by.position if made_by else None,
         )
@@ -135,22 +103,3 @@ def _as_loss(result: Any) -> Value:
 
 def _as_double(loss: Value) -> Any:
     return emit(ops.convert, loss, type=scalar_type(np.float64))
-
-
-def _as_arguments(cotangents: Sequence[Value], sources: Sequence[Value]) -> list[Staged]:
-    """Each of the type of its source, and each array the caller's own."""
-    builder, gradients = trace().builder, []
-    for cotangent, source in zip(cotangents, sources, strict=True):
-        wanted, node = source.tensor, cotangent.node
-        if wanted.kind is not Kind.ARRAY:
-            cotangent = builder.value(ops.convert, cotangent, type=wanted)
-        elif (
-            node is None
-            or node.blocks
-            or node.effects.views
-            or cotangent in gradients
-            or (cotangent.tensor.kind, cotangent.tensor.dtype) != (Kind.ARRAY, wanted.dtype)
-        ):
-            cotangent = builder.value(ops.astype, cotangent, dtype=wanted.dtype, order="C")
-        gradients.append(cotangent)
-    return list(map(as_data, gradients))

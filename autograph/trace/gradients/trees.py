@@ -9,7 +9,7 @@ from autograph.trace.branches import distribute
 from autograph.trace.context import position, site, trace
 from autograph.trace.emit import lift, type_in_trace
 from autograph.trace.kinds import fields_of, is_transparent, make_instance
-from autograph.trace.values import Choice, Staged, StagedList, Symbolic
+from autograph.trace.values import Choice, Staged, Symbolic
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import TensorType
@@ -22,7 +22,7 @@ class Tree:
     value: Any
     path: str
     children: dict[Any, "Tree"] | None = None
-    """None for a leaf."""
+    """None for a leaf. A list whose length only the run knows is one."""
 
     def leaves(self) -> Iterator["Tree"]:
         if self.children is None:
@@ -38,7 +38,7 @@ class Tree:
         role += self.path
         if isinstance(self.value, tuple):
             return tuple.__new__(type(self.value), items.values())
-        if isinstance(self.value, list | StagedList):
+        if isinstance(self.value, list):
             return lists.born(list(items.values()), role)
         if isinstance(self.value, dict):
             return lists.born(items, role)
@@ -53,7 +53,7 @@ def tree_of(value: Any, path: str, chosen: Mapping[int, Any] | None = None) -> T
     parts = _parts(value)
     if parts is None:
         return Tree(value, path)
-    is_instance = not isinstance(value, tuple | list | dict | StagedList)
+    is_instance = not isinstance(value, tuple | list | dict)
     children = {
         key: tree_of(part, path + (f".{key}" if is_instance else f"[{key!r}]"), chosen)
         for key, part in parts.items()
@@ -62,7 +62,7 @@ def tree_of(value: Any, path: str, chosen: Mapping[int, Any] | None = None) -> T
 
 
 def _parts(value: Any) -> dict[Any, Any] | None:
-    if isinstance(value, tuple | StagedList) or type(value) is list:
+    if isinstance(value, tuple) or type(value) is list:
         return dict(enumerate(sequences.items_of(value)))
     if type(value) is dict and (keys := mappings.keys(value)) is not None:
         return {key: mappings.get(value, key) for key in keys}

@@ -18,6 +18,7 @@ from autograph_runtime import ops
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.types import BOOL, INT, ListType, TensorType, Type, scalar_type
+from autograph_runtime.passes.differentiate.idioms import repeat
 from autograph_runtime.passes.differentiate.region import Region, nodes_of
 from autograph_runtime.passes.differentiate.registry import refusal
 from autograph_runtime.passes.differentiate.storage import (
@@ -25,7 +26,6 @@ from autograph_runtime.passes.differentiate.storage import (
     Storage,
     is_array,
     is_exact_view,
-    is_list,
 )
 from autograph_runtime.passes.differentiate.terms import Term, appending_to, lift, zeros
 from autograph_runtime.passes.flow import LOOPS
@@ -132,7 +132,7 @@ class Forward:
         if value not in self._shadows:
             node = value.node or self._region.owner.get(self.home.get(value, self._region.body))
             if value not in self.home or node is None:
-                self._shadow_of_captured(value)
+                self._shadows[value] = self._shadow_of_captured(value)
             elif node.op in LOOPS:
                 self._shadow_through_loop(node, value)
             elif node.blocks:
@@ -143,16 +143,27 @@ class Forward:
                 self._shadows[value] = self._shadow_of_output(node, value)
         return self._shadows[value]
 
-    def _shadow_of_captured(self, value: Value) -> None:
-        if is_list(value):
-            user = next(node for node in self._region.body.walk() if value in _used_by(node))
+    def _shadow_of_captured(self, value: Value) -> Value:
+        if not isinstance(value.type, ListType):
+            with self.once_defined(value):
+                return zeros_like(self.term(value)).value
+        held = self._storage.items(self._storage.family(value))
+        if held is not None and (held.writers or isinstance(value.type.element, ListType)):
             raise refusal(
-                user,
-                "the gradient passes through a list that was made outside the function.",
-                "Make the list inside the function that is differentiated.",
+                held.writers[0] if held.writers else self._region.body.nodes[0],
+                "the gradient cannot follow changes to the items of a list built outside it.",
+                "Copy the items first.",
             )
         with self.once_defined(value):
-            self._shadows[value] = zeros_like(self.term(value)).value
+            items = self.term(value)
+            shadows = items.emit(ops.list_new, element=shadow_type(value.type.element))
+
+            def add_zero(place: Term) -> None:
+                zero = zeros_like(items.emit(ops.list_get, items, place))
+                items.perform(ops.list_append, shadows, zero)
+
+            repeat(self.builder, (0, items.emit(ops.list_length, items), 1), add_zero)
+        return shadows.value
 
     def _shadow_through_loop(self, loop: Node, value: Value) -> None:
         (body,) = loop.blocks
@@ -214,7 +225,3 @@ class Forward:
             nodes += [*self._before[node].nodes, node, *self._after[node].nodes]
         block.params += self._starts[block].params
         block.nodes = nodes + self._ends[block].nodes
-
-
-def _used_by(node: Node) -> list[Value]:
-    return [*node.inputs, *(result for block in node.blocks for result in block.results)]

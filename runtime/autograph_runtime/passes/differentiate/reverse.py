@@ -109,8 +109,9 @@ def _no_derivative(sweep: Sweep, step: Node, reason: str) -> StagingError:
     while step.op in (ops.call, ops.unbox):
         function = step.attrs.get("function")
         name = getattr(function, "__name__", "a call made by Python")
-        earlier = [v.node for v in step.inputs if v.node and sweep.activity.varies(v)]
-        if not earlier or earlier[0].op not in (ops.call, ops.unbox):
+        makers = (value.node for value in step.inputs if sweep.activity.varies(value))
+        earlier = [node for node in makers if node and node.op in (ops.call, ops.unbox)]
+        if not earlier:
             reason = "when Python runs it"
             break
         step = earlier[0]

@@ -19,7 +19,7 @@ from autograph_runtime.passes.differentiate.terms import Term
 @dataclass(frozen=True)
 class Derivative:
     cotangents: list[Value]
-    """One for each source. Arrays may be views, and may share memory."""
+    """One for each source. That of a list is a list. Arrays may be views, and may share memory."""
     written: list[Value]
     captured: list[Value]
     """The outer arrays and lists that the nodes use. None may overlap another that is written."""
@@ -52,7 +52,10 @@ def differentiate(
         with scope.building(), rewinding.restoring(scope):
             scope.receive(result, Term(scope.builder, seed))
             reverse_block(scope)
-            scope.block.results = [scope.take_or_zero(source).value for source in sources]
+            scope.block.results = [
+                (scope.buffer if is_list(source) else scope.take_or_zero)(source).value
+                for source in sources
+            ]
         return scope
 
     # Only a sweep tells which arrays the rules need, and so which are better rewound than copied.
