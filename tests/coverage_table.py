@@ -6,6 +6,7 @@ Each column judges that graph.
 
 import itertools
 import re
+import tempfile
 import warnings
 from collections import defaultdict
 from pathlib import Path
@@ -33,6 +34,7 @@ in which a call is staged.
   "opaque" marks a function whose result has no type in the graph.
 - **Gradient**: has a derivative; see [Gradients](gradients.md). It is blank for a function that
   does not take floats to floats.
+- **ONNX**: can be exported; see [ONNX](onnx.md).
 
 `python tests/coverage_table.py` writes this page.
 """
@@ -67,7 +69,16 @@ def _gradient(concrete):
     return "yes" if all(rule_for(node.op) or node.op.name in FLAT for node in on_path) else "no"
 
 
-COLUMNS = {"Native": _native, "Gradient": _gradient}
+def _onnx(concrete):
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            autograph.export_onnx(concrete, Path(folder, "model.onnx"))
+        except autograph.AutographError:
+            return "no"
+    return "yes"
+
+
+COLUMNS = {"Native": _native, "Gradient": _gradient, "ONNX": _onnx}
 """Each takes a function's `ConcreteFunction`, and gives the text of its cell."""
 
 

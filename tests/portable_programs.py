@@ -30,6 +30,12 @@ def overlapping_shift(a):
     return a * 1
 
 
+def steps_a_stencil(a):
+    for _ in range(3):
+        a[1:, :-1] += 0.25 * (a[:-1, :-1] - a[1:, 1:])
+        a[:3] -= a[3]
+
+
 def writes_in_branches(a):
     counts = np.zeros(3, int)
     for i in range(4):
@@ -124,6 +130,7 @@ def collects(a):
 IN_PLACE = [
     writes_through_views,
     overlapping_shift,
+    steps_a_stencil,
     writes_in_branches,
     swaps_buffers,
     keeps_the_best,

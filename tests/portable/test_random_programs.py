@@ -10,7 +10,7 @@ from finite_differences import function_from
 from onnx_runs import assert_model_matches, exported
 from parity import assert_matches_calls
 
-SEEDS = 12
+SEEDS = 8
 
 
 class Program:

@@ -103,12 +103,12 @@ def test_list_outgrows_its_first_capacity():
 
 def test_slice_that_runs_off_its_array_is_refused():
     def window(x, i):
-        start = int(i)
+        start = int(i[0])
         return x[start : start + 3].sum()  # here
 
-    compiled = assert_matches(window, np.arange(6.0), np.int64(3), backends=XLA)
+    compiled = assert_matches(window, np.arange(6.0), np.array([3]), backends=XLA)
     with pytest.raises(autograph.StagingError, match=f":{line_of(window)}: this slice runs off"):
-        compiled(np.arange(6.0), np.int64(4))
+        compiled(np.arange(6.0), np.array([4]))
 
 
 def test_size_that_depends_on_data_is_refused():
@@ -125,7 +125,7 @@ def test_overlapping_arguments_are_refused():
         return source.sum()
 
     x = np.arange(4.0)
-    with pytest.raises(autograph.StagingError, match=f":{line_of(add)}: only the run can tell"):
+    with pytest.raises(autograph.StagingError, match=f":{line_of(add)}: .* arrays overlap"):
         on_xla(add)(x[1:], x[:-1])
 
 

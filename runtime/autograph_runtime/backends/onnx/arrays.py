@@ -7,7 +7,7 @@ import numpy as np
 
 from autograph_runtime.backends.onnx.lowering import RULES, OnnxLowering
 from autograph_runtime.backends.onnx.reductions import arg_extreme
-from autograph_runtime.backends.onnx.tensors import INT64, Tensor, arange, where
+from autograph_runtime.backends.onnx.tensors import INT64, Tensor, arange, clamp, where
 from autograph_runtime.backends.portable.arrays import combining, require_items
 from autograph_runtime.backends.portable.integers import bounded
 from autograph_runtime.backends.portable.lowering import Unsupported
@@ -112,7 +112,7 @@ def _set(lowering: OnnxLowering, node: Node, items: Tensor, index: Any, item: An
 @RULES.add("updating.list_insert")
 def _insert(lowering: OnnxLowering, node: Node, items: Tensor, index: Any, item: Any) -> Tensor:
     length, index = _length(items), lowering.array(index, INT64)
-    place = np.minimum(np.maximum(where(index < 0, index + length, index), 0), length)
+    place = clamp(where(index < 0, index + length, index), 0, length)
     return _changed(items, "SequenceInsert", lowering.array(item, items.dtype), place)
 
 

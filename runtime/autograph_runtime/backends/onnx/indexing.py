@@ -8,7 +8,7 @@ import numpy as np
 
 from autograph_runtime import ops
 from autograph_runtime.backends.onnx.lowering import RULES, OnnxLowering
-from autograph_runtime.backends.onnx.tensors import BOOL, INT64, Tensor, arange, where
+from autograph_runtime.backends.onnx.tensors import BOOL, INT64, Tensor, arange, clamp, where
 from autograph_runtime.backends.portable.arrays import assigned, computes_in_place
 from autograph_runtime.backends.portable.integers import INT_MAX
 from autograph_runtime.backends.portable.lowering import Unsupported, is_known
@@ -36,7 +36,7 @@ def _sliced(lowering: OnnxLowering, array: Tensor, part: slice, axis: int) -> Te
 
     def clamped(bound: Any) -> Any:
         bound = lowering.array(bound, INT64)
-        return np.minimum(np.maximum(where(bound < 0, bound + size, bound), low), high)
+        return clamp(where(bound < 0, bound + size, bound), low, high)
 
     first = where(backwards, high, low) if start is None else clamped(start)
     last = where(backwards, low, high) if stop is None else clamped(stop)

@@ -88,7 +88,7 @@ class OnnxLowering(Lowering):
             return declared
         # Without a size of 0, nothing that follows fails merely for being given a placeholder.
         sizes = [1 if size is None else size for size in declared.sizes]
-        return self.array(0, declared.dtype).expand(sizes).sized(declared.sizes)
+        return self.writer.constant(0, declared.dtype).expand(sizes).sized(declared.sizes)
 
     def stop_unless(self, holds: Tensor) -> None:
         self.token = self.writer.vector([0]).take(where(holds, self.token, 1))
@@ -129,8 +129,8 @@ class OnnxLowering(Lowering):
             results = [self.array(result) for result in build()]
             outputs = [self.copy(result) for result in (*results, self.token)]
         self.token, self._reached = outer
-        declared = ([tensor.declaration() for tensor in side] for side in (params, outputs))
-        return helper.make_graph(nodes, "block", *declared)
+        inputs = [param.declaration() for param in params]
+        return helper.make_graph(nodes, "block", inputs, [each.declaration() for each in outputs])
 
     def copy(self, tensor: Tensor, name: str | None = None) -> Tensor:
         output = self.writer.fresh(tensor.dtype, tensor.sizes, tensor.is_sequence)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from autograph_runtime.backends.onnx.lowering import OnnxLowering
 from autograph_runtime.backends.onnx.tensors import INT64, Tensor
@@ -87,7 +87,7 @@ class _Interface:
             tensor = replace(self._lowering.declare(param.type), name=name)
         if isinstance(param.type, TensorType) and self._has_onnx_type(param, name):
             array = np.asarray(value, param.type.dtype)
-            self._lowering.writer.initializers.append(numpy_helper.from_array(array, name))
+            return self._lowering.writer.embedded(array, tensor)
         return tensor
 
     def output(self, value: Value, result: Any, name: str) -> None:

@@ -9,7 +9,7 @@ from autograph_runtime.backends.portable.lowering import Unsupported
 
 
 def reduce(ufunc: np.ufunc, array: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
-    """The result is reshaped here, since runtimes disagree on its shape where there are no items."""
+    """The result is reshaped here, since runtimes disagree on its shape if there are no items."""
     sizes = [
         1 if axis in axes else array.size(axis)
         for axis in range(array.ndim)
@@ -22,7 +22,7 @@ def _reduced(ufunc: np.ufunc, array: Tensor, axes: Sequence[int]) -> Tensor:
     if ufunc is np.logical_or:
         return _any(array, axes)
     if ufunc is np.logical_and:
-        return ~_any(~array, axes)
+        return _any(~array, axes).op("Not")
     items = array.widened()
     if items.dtype == INT64:
         for axis in axes:

@@ -41,9 +41,12 @@ class Writer:
         array = np.asarray(value, dtype)
         key = array.dtype, array.shape, array.tobytes()
         if key not in self._constants:
-            tensor = self._constants[key] = self.fresh(array.dtype, array.shape)
-            self.initializers.append(numpy_helper.from_array(array, tensor.name))
+            self._constants[key] = self.embedded(array, self.fresh(array.dtype, array.shape))
         return self._constants[key]
+
+    def embedded(self, array: np.ndarray[Any, Any], tensor: "Tensor") -> "Tensor":
+        self.initializers.append(numpy_helper.from_array(array, tensor.name))
+        return replace(tensor, item=array.item() if array.size == 1 else None)
 
     def vector(self, numbers: Sequence[Any]) -> "Tensor":
         """Ints, each known or a tensor, as the list that many operators take."""
@@ -79,8 +82,10 @@ class Tensor(NDArrayOperatorsMixin):
     dtype: np.dtype[Any]
     sizes: Shape
     is_sequence: bool = False
+    item: Any = None
+    """Its value, if it is a constant of one item."""
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *operands: Any) -> "Tensor":  # type: ignore[override]
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *operands: Any) -> "Tensor":
         return self.writer.apply(ufunc, *map(self.like, operands))
 
     def like(self, operand: Any) -> "Tensor":
@@ -167,6 +172,10 @@ def where(test: Tensor, first: Any, second: Any) -> Tensor:
     return test.op("Where", first, second, dtype=first.dtype).astype(model.dtype)
 
 
+def clamp(number: Tensor, low: Any, high: Any) -> Tensor:
+    return where(number < low, low, where(number > high, high, number))
+
+
 def arange(writer: Writer, start: Any, stop: Any, step: Any) -> Tensor:
     """`np.arange` of ints. `Range` is left only the counting, as it may work in floating point."""
     count = range_length(start, stop, step)
@@ -178,4 +187,4 @@ def arange(writer: Writer, start: Any, stop: Any, step: Any) -> Tensor:
 
 def range_length(start: Any, stop: Any, step: Any) -> Any:
     count = stop - start if isinstance(step, int) and step == 1 else -((start - stop) // step)
-    return np.maximum(count, 0) if isinstance(count, Tensor) else max(count, 0)
+    return where(count < 0, 0, count) if isinstance(count, Tensor) else max(count, 0)

@@ -6,7 +6,7 @@ is cast back. ONNX's own `Div`, `Mod`, `Max` and `Sign` differ from NumPy's, so 
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,21 +15,37 @@ from autograph_runtime.backends.portable.integers import INT_MIN
 from autograph_runtime.backends.portable.lowering import Unsupported
 from autograph_runtime.ops.ufuncs import COMPARISONS
 
+_Rules: TypeAlias = dict[Any, Callable[..., Any]]
+
 
 def _operator(name: str, dtype: Any = None, **attrs: Any) -> Callable[..., Tensor]:
     return lambda first, *others: first.op(name, *others, dtype=dtype, **attrs)
 
 
-def _never(x: Tensor) -> Tensor:
+def _passes_for(neutral: float, *operands: Tensor) -> bool:
+    """ONNX Runtime drops `x * c` and `x + c` if `c`, rounded to float32, would change nothing."""
+    items = [x.item for x in operands if x.item is not None and x.dtype == np.float64]
+    with np.errstate(all="ignore"):
+        return any(item != neutral == np.float32(item) for item in items)
+
+
+def _scaling(name: str) -> Callable[[Tensor, Tensor], Tensor]:
+    def scale(x: Tensor, y: Tensor) -> Tensor:
+        return (-x).op(name, -y) if _passes_for(1, x, y) else x.op(name, y)
+
+    return scale
+
+
+def _never(x: Tensor) -> Any:
     return x < x
 
 
-def _signbit(x: Tensor) -> Tensor:
+def _signbit(x: Tensor) -> Any:
     """A NaN counts as positive."""
     return (x < 0) | (1 / x < 0)
 
 
-def _copysign(x: Tensor, y: Tensor) -> Tensor:
+def _copysign(x: Tensor, y: Tensor) -> Any:
     return abs(x) * where(_signbit(y), x.like(-1), 1)
 
 
@@ -43,12 +59,12 @@ def _quotient(x: Tensor, y: Tensor) -> Tensor:
     return where(y == -1, -x, x.op("Div", where(y == -1, 1, y)))
 
 
-def _fmod(x: Tensor, y: Tensor) -> Tensor:
+def _fmod(x: Tensor, y: Tensor) -> Any:
     # `Mod` takes ints through floating point.
     return x.op("Mod", y, fmod=1) if x.dtype.kind == "f" else x - _quotient(x, y) * y
 
 
-def _overshoots(rest: Tensor, y: Tensor) -> Tensor:
+def _overshoots(rest: Tensor, y: Tensor) -> Any:
     return (rest != 0) & ((rest < 0) != (y < 0))
 
 
@@ -57,7 +73,7 @@ def _remainder(x: Tensor, y: Tensor) -> Tensor:
     return where(_overshoots(rest, y), rest + y, rest)
 
 
-def _integer_floor_divide(x: Tensor, y: Tensor) -> Tensor:
+def _integer_floor_divide(x: Tensor, y: Tensor) -> Any:
     quotient = _quotient(x, y)
     return quotient - _overshoots(x - quotient * y, y).astype(x.dtype)
 
@@ -67,6 +83,10 @@ def _float_floor_divide(x: Tensor, y: Tensor) -> Tensor:
     rest = _fmod(x, y)
     quotient = (x - rest) / y - _overshoots(rest, y).astype(x.dtype)
     return where(y == 0, x / y, np.rint(quotient))
+
+
+def _unsigned(comparison: np.ufunc) -> Callable[[Tensor, Tensor], Any]:
+    return lambda x, y: comparison(x ^ INT_MIN, y ^ INT_MIN)
 
 
 def _power_of_two(exponent: Tensor) -> Tensor:
@@ -92,7 +112,17 @@ def _expm1(x: Tensor) -> Tensor:
     return where(abs(x) < 1, small, grown - 1)
 
 
-def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
+def _logarithm(base: int) -> Callable[[Tensor], Tensor]:
+    def logarithm(x: Tensor) -> Tensor:
+        # Programs round these to count digits, so a power of the base must give a whole number.
+        estimate = np.log(x) / math.log(base)
+        whole = np.rint(estimate)
+        return where((base**whole == x) & (abs(whole - estimate) < 1e-3), whole, estimate)
+
+    return logarithm
+
+
+def _logaddexp(x: Any, y: Any) -> Tensor:
     return where(x == y, x + math.log(2), np.maximum(x, y) + np.log1p(np.exp(-abs(x - y))))
 
 
@@ -102,7 +132,7 @@ def _hypot(x: Tensor, y: Tensor) -> Tensor:
     return where(np.isinf(x) | np.isinf(y), math.inf, length)
 
 
-def _cosh(x: Tensor) -> Tensor:
+def _cosh(x: Tensor) -> Any:
     """Through half the exponent, which does not overflow too soon."""
     root = np.exp(abs(x) / 2)
     return root * (root / 2) + 0.5 / root / root
@@ -131,12 +161,11 @@ def _arctan2(y: Tensor, x: Tensor) -> Tensor:
     return _copysign(where(_signbit(x), math.pi - angle, angle), y)
 
 
-def _other_leg(x: Tensor) -> Tensor:
-    leg: Tensor = np.sqrt((1 - x) * (1 + x))
-    return leg
+def _other_leg(x: Tensor) -> Any:
+    return np.sqrt((1 - x) * (1 + x))
 
 
-_LOGICAL: dict[Any, Callable[..., Any]] = {
+_LOGICAL: _Rules = {
     np.logical_and: _operator("And"),
     np.logical_or: _operator("Or"),
     np.logical_xor: _operator("Xor"),
@@ -147,7 +176,7 @@ _LOGICAL: dict[Any, Callable[..., Any]] = {
     np.not_equal: _operator("Xor"),
     np.equal: _operator("Equal"),
 }
-_ANY_NUMBER: dict[Any, Callable[..., Any]] = {
+_ANY_NUMBER: _Rules = {
     np.add: _operator("Add"),
     np.subtract: _operator("Sub"),
     np.multiply: _operator("Mul"),
@@ -172,7 +201,8 @@ _ANY_NUMBER: dict[Any, Callable[..., Any]] = {
     np._core.umath.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),  # type: ignore[attr-defined]
     np.isfinite: lambda x: ~(np.isnan(x) | np.isinf(x)),
 }
-_INTEGER = _ANY_NUMBER | {
+_INTEGER: _Rules = {
+    **_ANY_NUMBER,
     np.floor_divide: _integer_floor_divide,
     np.maximum: lambda x, y: where(x > y, x, y),
     np.minimum: lambda x, y: where(x < y, x, y),
@@ -185,13 +215,7 @@ _INTEGER = _ANY_NUMBER | {
     **dict.fromkeys([np.isnan, np.isinf], _never),
     **dict.fromkeys([np.floor, np.ceil, np.trunc], lambda x: x),
 }
-
-
-def _unsigned(comparison: np.ufunc) -> Callable[[Tensor, Tensor], Any]:
-    return lambda x, y: comparison(x ^ INT_MIN, y ^ INT_MIN)
-
-
-_UINT64: dict[Any, Callable[..., Any]] = {
+_UINT64: _Rules = {
     **{
         ufunc: _INTEGER[ufunc]
         for ufunc in (np.add, np.subtract, np.multiply, np.square, np.left_shift, np.invert)
@@ -200,8 +224,12 @@ _UINT64: dict[Any, Callable[..., Any]] = {
     **{comparison: _unsigned(comparison) for comparison in COMPARISONS},
 }
 """What int64 computes with the same bits."""
-_FLOAT = _ANY_NUMBER | {
-    np.divide: _operator("Div"),
+_FLOAT: _Rules = {
+    **_ANY_NUMBER,
+    np.add: lambda x, y: x.op("Sum" if _passes_for(0, x, y) else "Add", y),
+    np.subtract: lambda x, y: x.op("Sum", -y) if _passes_for(0, x, y) else x.op("Sub", y),
+    np.multiply: _scaling("Mul"),
+    np.divide: _scaling("Div"),
     np.floor_divide: _float_floor_divide,
     np.power: _operator("Pow"),
     np.float_power: _operator("Pow"),
@@ -222,6 +250,8 @@ _FLOAT = _ANY_NUMBER | {
     np.exp2: lambda x: 2**x,
     np.expm1: _expm1,
     np.log: _operator("Log"),
+    np.log2: _logarithm(2),
+    np.log10: _logarithm(10),
     np.log1p: _log1p,
     np.logaddexp: _logaddexp,
     np.sin: _operator("Sin"),
@@ -240,19 +270,6 @@ _FLOAT = _ANY_NUMBER | {
     **dict.fromkeys([np.degrees, np.rad2deg], lambda x: x * (180 / math.pi)),
     **dict.fromkeys([np.radians, np.deg2rad], lambda x: x * (math.pi / 180)),
 }
-
-
-def _logarithm(base: int) -> Callable[[Tensor], Tensor]:
-    def logarithm(x: Tensor) -> Tensor:
-        # Programs round these to count digits, so a power of the base must give a whole number.
-        estimate = np.log(x) / math.log(base)
-        whole = np.rint(estimate)
-        return where((base**whole == x) & (abs(whole - estimate) < 1e-3), whole, estimate)
-
-    return logarithm
-
-
-_FLOAT |= {np.log2: _logarithm(2), np.log10: _logarithm(10)}
 
 
 def apply(ufunc: np.ufunc, *tensors: Tensor) -> Tensor:

@@ -1,9 +1,10 @@
 """The walk that turns a pure graph into the operations of an engine.
 
 While it runs, each value of the graph is an array of the engine, or a `Bounded` one, or else is
-known: a Python number, a NumPy scalar or a constant array. What depends only on known scalars is
-computed on the spot. An engine's arrays have `dtype`, `ndim` and Python's operators. Engines check
-nothing that NumPy checks, so every rule states what it needs with `require`.
+known: a Python number, a NumPy scalar or a constant array. A scalar, or a library function's
+result, that depends only on what is known is computed on the spot. An engine's arrays have `dtype`,
+`ndim` and Python's operators. Engines check nothing that NumPy checks, so every rule states what it
+needs with `require`.
 """
 
 import abc
@@ -87,13 +88,15 @@ class Lowering(abc.ABC):
             return [node.attrs["value"]]
         if node.op is ops.raise_:
             raise Fails
+        for output in node.outputs:
+            self.check_type(output.type)
         if _is_foldable(node, operands):
             outputs = _fold(node, operands)
         else:
             rule = self.rules.of(node.op) or SHARED_RULES.of(node.op)
             if rule is None:
                 raise Unsupported(f"has no {node.op.name.removeprefix('updating.')}")
-            for value in (*node.inputs, *node.outputs):
+            for value in node.inputs:
                 self.check_type(value.type)
             outputs = rule(self, node, *operands)
         return [outputs] if len(node.outputs) == 1 else outputs or []
@@ -183,6 +186,8 @@ class Lowering(abc.ABC):
 
 
 def _is_foldable(node: Node, operands: Sequence[Any]) -> bool:
+    if isinstance(node.op, ops.Library):
+        return all(is_known(operand) or isinstance(operand, np.ndarray) for operand in operands)
     types = [output.type for output in node.outputs]
     scalars = all(isinstance(type_, TensorType) and not type_.is_array for type_ in types)
     return scalars and not node.blocks and all(map(is_known, operands))

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from autograph_runtime import ops
 from autograph_runtime.backends.portable.arrays import assigned, computes_in_place
 from autograph_runtime.backends.portable.integers import Bounded, difference, facts
 from autograph_runtime.backends.portable.lowering import Array, Fails, Unsupported, is_known
@@ -147,10 +148,42 @@ def _write(lowering: XlaLowering, node: Node, operand: Any, source: Any, *operan
     old = box.of(array)
     items = assigned(lowering, node.inputs[1], source, array.dtype, _picked(old, box).shape)
     if ufunc is None and all(map(_takes_all_in_order, box.inner)):
+        step = _increment(node)
+        if step and not box.varying and 2 * old.size > array.size and lowering.active is None:
+            return _added_in_one_pass(lowering, array, box, items.shape, step)
         new = items.reshape(old.shape)
     else:
         new = getattr(old.at[tuple(box.inner)], _METHODS[ufunc])(items)
     return box.put(array, lowering.if_active(new, old))
+
+
+def _increment(scatter: Node) -> Node | None:
+    """The sum or difference, if this is `array[index] += other` or `-=`, of floats."""
+    array, source, *operands = scatter.inputs
+    step = source.node
+    if step is None or step.op.name not in ("add", "subtract") or source.tensor.dtype.kind != "f":
+        return None
+    view = step.inputs[0].node
+    if view is None or view.op is not ops.view or view.inputs != [array, *operands]:
+        return None
+    same_items = view.attrs["index"] == scatter.attrs.get("index")
+    alike = (source.tensor.dtype, source.tensor.ndim) == (
+        array.tensor.dtype,
+        view.output.tensor.ndim,
+    )
+    return step if same_items and alike else None
+
+
+def _added_in_one_pass(
+    lowering: XlaLowering, array: Array, box: _Box, shape: Sequence[int], step: Node
+) -> Array:
+    """XLA updates a whole array in place, where it would copy one to update most of it."""
+    other = lowering.array(lowering.values[step.inputs[1]], array.dtype)
+    change = jnp.broadcast_to(other if step.op.name == "add" else -other, shape).reshape(box.shape)
+    sides = zip(box.corner, box.shape, array.shape, strict=True)
+    margins = [(start, size - start - length, 0) for start, length, size in sides]
+    # Only this zero leaves both zeros as they are.
+    return array + lax.pad(change, array.dtype.type(-0.0), margins)
 
 
 def _takes_all_in_order(part: Any) -> bool:

@@ -47,6 +47,8 @@ def _library(lowering: XlaLowering, node: Node, *operands: Any) -> Any:
         raise Unsupported(f"has no {node.op.name} for these arguments ({error})") from None
     if len(outputs) != len(types) or not all(map(_fits, outputs, types)):
         raise Unsupported(f"has no {node.op.name} for these arguments")
+    if name.startswith("fft."):
+        lowering.require(all(output.size for output in outputs))
     if name in _CAN_FAIL:
         # Where LAPACK reports an error, JAX gives NaN or infinity.
         for output in outputs:

@@ -74,7 +74,8 @@ class _Loop:
         initial: Sequence[Any],
     ) -> None:
         self.lowering, self.node, self.bounds, self.initial = lowering, node, bounds, initial
-        self.go_on, self.count, self.may_break = go_on, None, _may_break(node)
+        self.go_on, self.may_break = go_on, _may_break(node)
+        self.count: Any = None
         if bounds is not None:
             start, stop, step = map(lowering.integer, bounds)
             span = integers.difference(bounds[1], bounds[0])
@@ -182,6 +183,6 @@ class _Loop:
                 else integers.sum_of(packed[1], initial.length, total)
             )
         most = self._most(initial, result)
-        if not initial.pinned:
-            most = initial.most if items is None else len(items)
-        return Stack(items, length, most, initial.pinned)
+        if initial.pinned or items is None:
+            return Stack(items, length, most, initial.pinned or most == math.inf)
+        return Stack(items, length, len(items))

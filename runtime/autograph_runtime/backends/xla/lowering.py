@@ -42,7 +42,7 @@ class Status(enum.IntEnum):
 
 
 class UnknownSize(Unsupported):
-    """A size depends on a Python int that is not known, but that other `Choices` may reveal."""
+    """A size depends on an int that is not known, but that other `Choices` may reveal."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -56,7 +56,7 @@ class Choices:
     """How a program is built, where there is more than one way."""
 
     static_ints: bool = False
-    """The Python ints and bools among the inputs are compiled in."""
+    """The ints and bools among the inputs are compiled in."""
     hopeful: bool = False
     """`x[i : i + n]` is taken to have `n` items, and the run checks that."""
     room: int = 1
@@ -72,7 +72,7 @@ class Stack:
     most: float
     """The capacity that it needs. If `pinned`, only for what the current trip has added."""
     pinned: bool = False
-    """A loop carries it, so its capacity cannot change."""
+    """Its capacity is checked instead of changed, as it must be while a loop carries it."""
 
 
 class XlaLowering(Lowering):

@@ -24,7 +24,7 @@ from autograph_runtime.errors import StagingError
 from autograph_runtime.graph.aliasing import Aliasing
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import NOWHERE, Block, Position, Value
-from autograph_runtime.graph.types import BOOL, INT, Kind, ListType, TensorType, Type
+from autograph_runtime.graph.types import Kind, ListType, TensorType, Type
 from autograph_runtime.passes.functionalize import functionalize
 from autograph_runtime.passes.fuse.masks import expand_masks
 
@@ -138,7 +138,7 @@ class _Function:
         if status >= Status.CLIPPED:
             _refuse(
                 program.hopes[status - Status.CLIPPED],
-                "this slice runs off its array, so its size depends on the data, which XLA forbids.",
+                "this slice runs off its array, but XLA needs its size to stay the same.",
                 "Keep the slice inside the array, with a start that is not negative.",
             )
         return outputs if status == Status.RUNNING else None
@@ -151,7 +151,7 @@ class _Function:
             choices = replace(start, static_ints=static, hopeful=hopeful)
             pairs = zip(self._body.params, given, strict=True)
             key = tuple(
-                value if static and param.type in (INT, BOOL) else np.shape(value)
+                value if static and _is_whole_number(param.tensor) else np.shape(value)
                 for param, value in pairs
             )
             try:
@@ -193,6 +193,10 @@ class _Function:
             f"this writes to `{param.name}`, but a device array cannot be changed.",
             "Write to a copy and return that, or pass a NumPy array.",
         )
+
+
+def _is_whole_number(type_: TensorType) -> bool:
+    return not type_.is_array and type_.dtype.kind in "biu"
 
 
 def _fetched(output: Any, type_: Type) -> Any:

@@ -24,13 +24,6 @@ def _row(items: Array, place: Any) -> Array:
     return lax.dynamic_index_in_dim(items, place, keepdims=False, allow_negative_indices=False)
 
 
-def _put(lowering: XlaLowering, items: Array, place: Any, item: Array) -> Array:
-    if item.shape != items.shape[1:]:
-        raise Unsupported("cannot list arrays of different shapes", "Pad them to one shape.")
-    item = lowering.if_active(item, _row(items, place))
-    return lax.dynamic_update_index_in_dim(items, item, place, 0, allow_negative_indices=False)
-
-
 def _moved(lowering: XlaLowering, length: Any, change: int) -> Any:
     old = lowering.integer(length)
     if lowering.active is not None:
@@ -38,22 +31,22 @@ def _moved(lowering: XlaLowering, length: Any, change: int) -> Any:
     return old + change if is_known(old) else integers.sum_of(old + change, length, change)
 
 
-def _appended(lowering: XlaLowering, stack: Stack, item: Array | None) -> Stack:
-    items, place = stack.items, lowering.integer(stack.length)
-    if items is None and item is not None:
-        items = jnp.zeros((1, *item.shape), item.dtype)
-    if items is not None:
-        if stack.pinned:
-            lowering.stop_unless(place < len(items), Status.LIST_FULL)
-        elif stack.most >= len(items):
-            items = with_capacity(items, 2 * int(stack.most))
-        if item is not None:
-            items = _put(lowering, items, place, item)
-    return Stack(items, _moved(lowering, stack.length, 1), stack.most + 1, stack.pinned)
-
-
-def _item(lowering: XlaLowering, item: Any) -> Array | None:
-    return None if item is None else lowering.array(item)
+def _stored(lowering: XlaLowering, stack: Stack, place: Any, item: Any) -> Stack:
+    """`stack.most` already counts the item. A placeholder takes a place but is not stored."""
+    if item is None:
+        return stack
+    items, item = stack.items, lowering.array(item)
+    if items is None:
+        items = jnp.zeros((lowering.choices.room, *item.shape), item.dtype)
+    if item.shape != items.shape[1:]:
+        raise Unsupported("cannot list arrays of different shapes", "Pad them to one shape.")
+    if stack.pinned:
+        lowering.stop_unless(place < len(items), Status.LIST_FULL)
+    elif stack.most > len(items):
+        items = with_capacity(items, max(int(stack.most), 2 * len(items)))
+    item = lowering.if_active(item, _row(items, place))
+    items = lax.dynamic_update_index_in_dim(items, item, place, 0, allow_negative_indices=False)
+    return replace(stack, items=items)
 
 
 def _place(lowering: XlaLowering, stack: Stack, index: Any) -> Any:
@@ -68,13 +61,14 @@ def _new(lowering: XlaLowering, node: Node, *given: Any) -> Stack:
     stack = Stack(None, 0, 0)
     with lowering.under(None):
         for item in given:
-            stack = _appended(lowering, stack, _item(lowering, item))
+            stack = _append(lowering, node, stack, item)
     return stack
 
 
 @RULES.add("updating.list_append")
 def _append(lowering: XlaLowering, node: Node, stack: Stack, item: Any) -> Stack:
-    return _appended(lowering, stack, _item(lowering, item))
+    longer = replace(stack, length=_moved(lowering, stack.length, 1), most=stack.most + 1)
+    return _stored(lowering, longer, lowering.integer(stack.length), item)
 
 
 @RULES.add("list_length")
@@ -105,13 +99,7 @@ def _pop(lowering: XlaLowering, node: Node, stack: Stack, index: Any) -> list[An
 
 @RULES.add("updating.list_set")
 def _set(lowering: XlaLowering, node: Node, stack: Stack, index: Any, item: Any) -> Stack:
-    place = _place(lowering, stack, index)
-    if item is None:
-        return stack
-    items, item = stack.items, lowering.array(item)
-    if items is None:
-        items = jnp.zeros((max(int(stack.most), 1), *item.shape), item.dtype)
-    return replace(stack, items=_put(lowering, items, place, item))
+    return _stored(lowering, stack, _place(lowering, stack, index), item)
 
 
 @RULES.add("list_stack")

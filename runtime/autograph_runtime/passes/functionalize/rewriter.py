@@ -28,16 +28,13 @@ class Functionalizer(Rewriter):
     def __init__(self, graph: Graph) -> None:
         super().__init__()
         self._aliasing = Aliasing(graph)
-        self._body, self._disjoint = graph.body, graph.disjoint_inputs
+        self._graph = graph
         self._memory = Memory()
         self._views: set[Value] = set()
         self._trips: defaultdict[Node, _Trips] = defaultdict(_Trips)
 
     def inline(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
         self._add_roots(block.params, arguments)
-        if block is self._body and not self._disjoint:
-            for root in self._memory.contents:
-                self._memory.share(root, self._memory.contents)
         super().inline(block, arguments)
         return [self._read(result) for result in block.results]
 
@@ -140,6 +137,12 @@ class Functionalizer(Rewriter):
         while target in self._views and target.node is not None:
             contents = self._viewed_array(target.node, contents)
             target = target.node.inputs[0]
+        if not self._graph.disjoint_inputs and target in self._graph.body.params:
+            raise _refusal(
+                writer.position,
+                f"this writes to `{target.name}`, in a call whose arrays overlap.",
+                "Pass arrays that share no memory.",
+            )
         self._memory.write(target, contents, writer)
 
     def _viewed_array(self, view: Node, contents: Value) -> Value:
@@ -232,4 +235,4 @@ def _replaces(target: Value, source: Value) -> bool:
 
 
 def _refusal(position: Position, problem: str, remedy: str) -> StagingError:
-    return StagingError.at(position.filename, position.line, problem, remedy)
+    return StagingError.at(position.filename, position.line, problem, remedy, position.columns)
