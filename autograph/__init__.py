@@ -12,8 +12,8 @@ from autograph_runtime.errors import AutographError, ConversionError, StagingErr
 
 if TYPE_CHECKING:
     from autograph.convert import to_code
-    from autograph.onnx_export import export_onnx
     from autograph.distribution import distribute
+    from autograph.onnx_export import export_onnx
     from autograph.operators import do_not_convert, to_graph
     from autograph.saving import save
     from autograph_runtime import load

@@ -255,10 +255,13 @@ class Function(Inlined):
         """By reference, like a function. One made from a bound method follows its instance."""
         if not isinstance(self.python_function, types.MethodType):
             return self._name
-        options = {"input_signature": self._signature, "backend": self._backend}
-        return functools.partial(Function, fallback=self._fallback, **options), (
-            self.python_function,
+        remake = functools.partial(
+            Function,
+            input_signature=self._signature,
+            backend=self._backend,
+            fallback=self._fallback,
         )
+        return remake, (self.python_function,)
 
     def __repr__(self) -> str:
         return f"<autograph.Function {self._name}>"

@@ -138,9 +138,8 @@ def memory():
             )
             print(f"Peak memory of {name}: {ours:.1f} MiB, NumPy {plain:.1f}")
     for calls, trips in ((1, 10**6), (10**6, 1)):
-        print(
-            f"Growth over {calls} calls of {trips} trips: {in_fresh_process(drift, calls, trips):.1f} MiB"
-        )
+        grown = in_fresh_process(drift, calls, trips)
+        print(f"Growth over {calls} calls of {trips} trips: {grown:.1f} MiB")
 
 
 def trace_time(body):

@@ -9,6 +9,10 @@ _cache = tempfile.TemporaryDirectory(prefix="autograph-tests-")
 os.environ["AUTOGRAPH_CACHE_DIR"] = _cache.name
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

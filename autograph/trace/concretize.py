@@ -51,7 +51,7 @@ def concrete(value: Any, what: str) -> Any:
 
 
 def concrete_if_possible(value: Any, most_copies: int = _COPIES_WORTH_MAKING) -> Any:
-    """Like `concrete`, but leaves the value as it is if any of it comes from data or a long loop."""
+    """Like `concrete`, but leaves a value alone if part of it comes from data or a long loop."""
     staged = [item for item in leaves(value) if isinstance(item, Staged | Choice)]
     origins = [_origins(item.tag if isinstance(item, Choice) else item.value) for item in staged]
     trips = {loop.site: loop.trips for each in origins for loop in each.loops}

@@ -98,9 +98,9 @@ class Exporter:
             return columns[0] if value.template == Operand(0) else Rows(columns, value.template)
         if isinstance(value, prelude.Dict):
             fields = vars(value)
-            pairs = Construct(zip, self.template((fields["_keys"], fields["_values"])))
+            zipped = Construct(zip, self.template((fields["_keys"], fields["_values"])))
             factory = [self.template(fields["_factory"])] if "_factory" in fields else []
-            return Construct(value.real, (*factory, pairs))
+            return Construct(value.real, (*factory, zipped))
         held = Snapshot.of(value)
         keys, items = self.template(held.keys), self.template(held.items)
         if held.cls is list:

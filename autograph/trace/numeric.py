@@ -43,7 +43,8 @@ def apply_rule(
 ) -> Any:
     """`rule(*args)`. If it declines, or the arguments are not for it, `otherwise()`.
 
-    Without `tables`, an outside list of numbers may not go in as an array: `shuffle` tells the two apart.
+    Without `tables`, an outside list of numbers may not go in as an array, since `shuffle`
+    tells the two apart.
     """
     try:
         plain = _plain(args, tables)

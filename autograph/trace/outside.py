@@ -256,9 +256,10 @@ def guard_code(function: types.FunctionType) -> types.FunctionType:
     reason = f"`{source.path}` was redefined"
     guards = trace().guards
     guards.require(f"{source.variable}.__code__ is {guards.bind(function.__code__)}", reason)
-    if original(function) is not function:
+    written: types.FunctionType = original(function)
+    if written is not function:
         unconverted = guards.fetch(f"{guards.bind(original)}({source.variable})", source.path)
-        return guard_code(register(original(function), unconverted))
+        return guard_code(register(written, unconverted))
     if source.variable not in guards.namespace:
         test = f"{source.variable}.__globals__ is {guards.bind(function.__globals__)}"
         guards.require(test, reason)

@@ -259,14 +259,14 @@ class Keys(StandIn):
 
 
 class Values(Keys):
-    real = type({}.values())
+    real: ClassVar[type] = type({}.values())
 
     def _at(self, place: int) -> Any:
         return self._holder._values[place]
 
 
 class Items(Keys):
-    real = type({}.items())
+    real: ClassVar[type] = type({}.items())
 
     def _at(self, place: int) -> Any:
         return self._holder._keys[place], self._holder._values[place]

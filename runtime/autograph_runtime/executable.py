@@ -27,7 +27,7 @@ logger = logging.getLogger("autograph")
 BACKENDS = ("native", "numpy", "xla")
 Run = Callable[..., Any]
 
-error_settings: Callable[[], object] = umath._extobj_contextvar.get  # type: ignore[attr-defined]
+error_settings: Callable[[], object] = vars(umath)["_extobj_contextvar"].get
 """A token that changes with `np.errstate`. It takes a fraction of the time of `np.geterr`."""
 
 

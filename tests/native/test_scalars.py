@@ -241,7 +241,7 @@ def test_constant_divisors_and_integer_exponents():
 
 
 @pytest.mark.parametrize("emit", [vectorised, scalars.compute])
-@pytest.mark.parametrize("dtype", map(np.dtype, "fd"), ids=str)
+@pytest.mark.parametrize("dtype", [np.dtype("f"), np.dtype("d")], ids=str)
 def test_constant_exponents_are_within_4_ulp_everywhere(dtype, emit):
     exponents = [0, 1, 2, 3, 4, 5, 12, 31, -1, -2, -3, -12, 0.5, 1.5, 3.5, -0.5, -1.5, -2.5, 0.3]
     nodes = [make_node(ops.elementwise(np.power), column(dtype), each) for each in exponents]
@@ -265,7 +265,7 @@ def test_scalar_powers_follow_the_operator_or_the_ufunc():
     assert_matches_kernel(nodes, scalars.compute, ulps=4)
 
 
-@pytest.mark.parametrize("dtype", map(np.dtype, "fd"), ids=str)
+@pytest.mark.parametrize("dtype", [np.dtype("f"), np.dtype("d")], ids=str)
 def test_float_remainder_is_exact(dtype):
     rng = np.random.default_rng(2)
     y = (rng.normal(size=20_000) * 10.0 ** rng.integers(-9, 9, 20_000)).astype(dtype)

@@ -145,17 +145,30 @@ def test_field_of_a_packed_record():
         ("v.flags.owndata", "owns"),
         ("items = A.flat; [x for x in items], [x for x in items]", "flat"),
         ("A.sum(i[0] % 2)", "axis"),
-        # NumPy gives these another type where the input is empty.
-        ("np.bincount(i[v > 9], v[v > 9])", "np.bincount"),
-        ("np.nanpercentile(A[v > 9], [5, 9], 0)", "np.nanpercentile"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Mean of empty slice")
 def test_refused_by_name_and_line(spelling, named):
     plain, names = as_function(spelling)
     with pytest.raises(autograph.StagingError, match=r"spelling_\d+\.py:\d+: ") as refusal:
         autograph.function(plain, backend="numpy")(*arguments(names))
     assert named in str(refusal.value).splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "np.bincount(i[v > s], v[v > s], 3)",
+        "np.nanpercentile(A[v > s], [5, 9], 0)",
+        "np.nanquantile(v[v > s], [0.5])",
+        "np.polyval(v[v > s], i)",
+        "np.take(A[v > s], [0, 99], 1)",
+        "np.take(A[v > s], 1, 1)",
+    ],
+)
+def test_empty_input_may_change_the_outcome(spelling):
+    plain, names = as_function(spelling)
+    given = dict(zip(names, arguments(names), strict=True))
+    assert_matches_calls(plain, *(tuple((given | {"s": s}).values()) for s in (99.0, -99.0, 98.0)))
 
 
 def test_library_ops_are_found_by_name():

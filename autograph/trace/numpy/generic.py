@@ -5,6 +5,7 @@ that trial. The node checks them when it runs, so a wrong promise is a refusal, 
 """
 
 import itertools
+import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -12,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from autograph.trace.branches import branch
 from autograph.trace.concretize import concrete_if_possible
 from autograph.trace.emit import emit_node, natively
 from autograph.trace.numpy.arrays import NUMERIC, copied
 from autograph.trace.numpy.registry import Decline, decline_unless
-from autograph.trace.numpy.stand_ins import templates, trial
+from autograph.trace.numpy.sizes import product, python_op, shape_of
+from autograph.trace.numpy.stand_ins import templates, trial, trial_if_empty
 from autograph.trace.values import Staged, is_array, is_tensor
 from autograph_runtime import ops
 from autograph_runtime.graph.template import Operand, fill, leaves, map_leaves
@@ -62,12 +65,22 @@ class _Call:
 
     def stage(self) -> Any:
         if self.operands:
-            return self._emit(*trial(self._run, [operand.type for operand in self.operands]))
+            return self._stage_on_operands()
         with np.errstate(all="warn"), warnings.catch_warnings(record=True, action="always") as seen:
             result = natively(self._run, [])
         if seen or "empty" in self.name or not _can_be_constant(leaves(result)):
             return self._emit(result, [])
         return map_leaves(lambda item: copied(item) if type(item) is np.ndarray else item, result)
+
+    def _stage_on_operands(self) -> Any:
+        types = [operand.type for operand in self.operands]
+        usual, first = trial(self._run, types), self.operands[0]
+        if traits.has(self.name, traits.RETYPED_IF_EMPTY) and is_array(first):
+            empty = trial_if_empty(self._run, types)
+            if empty and _kind_of(empty[0]) != _kind_of(usual[0]):
+                has_items = python_op(operator.gt, product(shape_of(first)), 0)
+                return branch(has_items, lambda: self._emit(*usual), lambda: self._emit(*empty))
+        return self._emit(*usual)
 
     def _emit(self, result: Any, samples: Sequence[Any]) -> Any:
         outs = self._outs(result, samples)
@@ -163,6 +176,10 @@ class _Call:
         if seen.ndim < 2:
             return self.fresh
         return self.fresh and seen.c_contiguous and not (self.arrays and self._has_staged_integer())
+
+
+def _kind_of(result: Any) -> tuple[Any, ...]:
+    return type(result), result.dtype, result.ndim
 
 
 def _can_be_constant(items: Sequence[Any]) -> bool:

@@ -117,7 +117,8 @@ def put(array: Staged, key: Any, value: Any) -> None:
         return
     if not subscript.is_advanced and is_sequence(value):
         # NumPy writes a list's items one at a time, which a view or an error among them shows.
-        decline_unless(all(_is_safe_item(leaf, array.tensor.dtype) for leaf in leaves(value)))
+        items = (*value[:1], *value[-1:]) if type(value) is range else leaves(value)
+        decline_unless(all(_is_safe_item(item, array.tensor.dtype) for item in items))
     source = value if is_numeric(value) else array_of(value, array.tensor.dtype)
     if subscript.is_advanced:
         emit(ops.scatter, array, source, *subscript.operands, index=index)

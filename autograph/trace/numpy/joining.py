@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from autograph.trace.branches import branch
 from autograph.trace.emit import emit
 from autograph.trace.numpy.arrays import (
     array_of,
@@ -36,6 +37,7 @@ from autograph.trace.numpy.sizes import (
     minus,
     never_negative,
     plus,
+    product,
     python_op,
     require,
     shape_of,
@@ -147,7 +149,18 @@ def _take(a: Any, indices: Any, axis: Any = None) -> Any:
     # Unlike a subscript, `take` copies in C order, reads a mask as integers and rejects uint64.
     picks = indices if is_integer(indices) and not is_array(indices) else with_axes(indices)
     decline_unless(tensor_of(picks).dtype.kind == "i")
-    result = along(array, as_axis(axis, array.tensor.ndim), picks)
+    axis, shape = as_axis(axis, array.tensor.ndim), shape_of(array)
+    sizes = [*shape[:axis], *(shape_of(picks) if is_array(picks) else ()), *shape[axis + 1 :]]
+    # NumPy checks the indices once for each place along the earlier axes, so perhaps never.
+    return branch(
+        python_op(operator.gt, product(shape[:axis]), 0),
+        lambda: _taken(array, axis, picks),
+        lambda: new_like(None, array, order="C", shape=sizes),
+    )
+
+
+def _taken(array: Staged, axis: int, picks: Any) -> Any:
+    result = along(array, axis, picks)
     is_new = not result.tensor.is_array or (is_array(picks) and result.tensor.c_contiguous)
     return result if is_new else copied(result, order="C")
 

@@ -6,9 +6,9 @@ A trial that fails says nothing about the user's data, so its error is never rep
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from autograph.trace.numpy.registry import Decline
 from autograph.trace.values import Staged, Symbolic
 from autograph_runtime.graph.template import Operand, map_leaves
 from autograph_runtime.graph.types import ListType, TensorType, Type, c_order
+
+Outcome: TypeAlias = tuple[Any, list[Any]]
+"""The result of a call on stand-ins, and those stand-ins."""
 
 _MOST_MADE_UP_ITEMS = 10**7
 """An unknown size is tried as equal to a known one only if the stand-in stays this small."""
@@ -84,14 +87,27 @@ def _recipes(types: Sequence[Type]) -> Iterator[Recipe]:
             yield recipe
 
 
-def trial(call: Callable[[list[Any]], Any], types: Sequence[Type]) -> tuple[Any, list[Any]]:
-    """The result of `call` on stand-ins of these types, and those stand-ins."""
+def trial(call: Callable[[list[Any]], Any], types: Sequence[Type]) -> Outcome:
+    outcome = _first_success(call, types, _recipes(types))
+    if outcome is None:
+        raise Decline
+    return outcome
+
+
+def trial_if_empty(call: Callable[[list[Any]], Any], types: Sequence[Type]) -> Outcome | None:
+    """A trial in which every unknown size is 0."""
+    return _first_success(call, types, [Recipe(size=0, integer=0, index=0)])
+
+
+def _first_success(
+    call: Callable[[list[Any]], Any], types: Sequence[Type], recipes: Iterable[Recipe]
+) -> Outcome | None:
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for recipe in _recipes(types):
+        for recipe in recipes:
             samples = [recipe.make(type_) for type_ in types]
             try:
                 return call(samples), samples
             except Exception:
                 continue
-    raise Decline
+    return None

@@ -27,7 +27,7 @@ from autograph_runtime.graph.types import NUMBER_TYPES, covers
 
 def identity_key(value: Any) -> Hashable:
     """Equal only for interchangeable attributes: 1, 1.0 and True differ, as do 0.0 and -0.0."""
-    cls = type(value)
+    cls: Any = type(value)
     if cls is tuple or cls is list:
         return cls, *map(identity_key, value)
     if cls is dict:

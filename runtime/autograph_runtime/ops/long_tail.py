@@ -84,7 +84,8 @@ def set_flat(array: np.ndarray[Any, Any], key: Any, value: Any) -> None:
 
 def index_grid(name: str, key: Any) -> Any:
     """`np.mgrid[key]`, or the same of `ogrid`, `r_` or `c_`."""
-    return {"mgrid": np.mgrid, "ogrid": np.ogrid, "r_": np.r_, "c_": np.c_}[name][key]
+    grids: dict[str, Any] = {"mgrid": np.mgrid, "ogrid": np.ogrid, "r_": np.r_, "c_": np.c_}
+    return grids[name][key]
 
 
 @functools.cache

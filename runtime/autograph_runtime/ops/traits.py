@@ -61,6 +61,9 @@ KEEPS_SHAPE = _names("""
 """)
 """A result with the rank of the first argument also has its shape."""
 
+RETYPED_IF_EMPTY = _names("bincount nanpercentile nanquantile polyval")
+"""The result may have another dtype or rank when the first argument has no items."""
+
 HEAVY = _names("""
     argpartition argsort bincount digitize fft fft2 fftn hfft histogram histogram2d histogramdd ifft
     ifft2 ifftn ihfft interp intersect1d irfft irfft2 irfftn isin lexsort median nanmedian

@@ -45,8 +45,9 @@ def _signbit(x: Tensor) -> Any:
     return (x < 0) | (1 / x < 0)
 
 
-def _copysign(x: Tensor, y: Tensor) -> Any:
-    return abs(x) * where(_signbit(y), x.like(-1), 1)
+def _copysign(x: Tensor, y: Tensor) -> Tensor:
+    signed: Tensor = abs(x) * where(_signbit(y), x.like(-1), 1)
+    return signed
 
 
 def _sign(x: Tensor) -> Tensor:
@@ -212,8 +213,11 @@ _INTEGER: _Rules = {
     np.invert: _operator("BitwiseNot"),
     np.left_shift: lambda x, y: x * _power_of_two(y),
     np.right_shift: _right_shift,
-    **dict.fromkeys([np.isnan, np.isinf], _never),
-    **dict.fromkeys([np.floor, np.ceil, np.trunc], lambda x: x),
+    np.isnan: _never,
+    np.isinf: _never,
+    np.floor: lambda x: x,
+    np.ceil: lambda x: x,
+    np.trunc: lambda x: x,
 }
 _UINT64: _Rules = {
     **{

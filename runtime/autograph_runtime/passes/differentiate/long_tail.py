@@ -43,6 +43,6 @@ def _take_out(
     place: int = step.attrs["writes"][0]
     target = operands[place]
     given = leaves(kwargs.pop("out") if "out" in kwargs else args.pop() if len(args) > 1 else ())
-    if len(step.attrs["writes"]) > 1 or len(given) != 1 or given[0] is not target:
+    if len(step.attrs["writes"]) > 1 or [*map(id, given)] != [id(target)]:
         raise NoDerivative("where it writes to its argument")
     return target

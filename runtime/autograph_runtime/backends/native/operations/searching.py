@@ -130,6 +130,8 @@ def _bincount(context: Context, node: Node) -> None:
     )
     if not np.can_cast(bins.dtype, np.int64) or (weights and not np.can_cast(weights.dtype, float)):
         raise Decline("the bins or weights do not convert safely")
+    if weights and dtype != FLOAT.dtype:
+        raise Decline("there are no items")
     least = scalar_argument(context, given["minlength"], INT.dtype)
     context.fall_back_unless(holds(builder, 0, "<=", least))
     context.fall_back_unless(holds(builder, 0, "<", bins.shape[0]))

@@ -85,7 +85,8 @@ def power(z: Complex, count: int) -> Complex:
         result = z if count == 1 else z * z if count == 2 else z * (z * z)
     else:
         result = binary_power(z, count)
-    return choose(is_nonzero(z), result, z.constant(0))
+    chosen: Complex = choose(is_nonzero(z), result, z.constant(0))
+    return chosen
 
 
 def binary_power(z: Complex, count: int) -> Complex:
@@ -101,7 +102,8 @@ def _ordering(strict: Formula, tie: Formula) -> Formula:
 
     def compare(x: Complex, y: Complex) -> Mask:
         decided: Mask = strict(x.real, y.real) & ~x.imag.is_nan() & ~y.imag.is_nan()
-        return decided | (x.real.equals(y.real) & tie(x.imag, y.imag))
+        tied: Mask = x.real.equals(y.real) & tie(x.imag, y.imag)
+        return decided | tied
 
     return compare
 

@@ -223,7 +223,8 @@ def _vector_norm(x: Term, axes: Any, order: Any, keepdims: bool) -> Term:
         return sizes.reduce(np.maximum if order > 0 else np.minimum, axes, keepdims)
     if order == 0:
         return apply(np.sign, sizes).sum(axes, keepdims)
-    return (sizes**order).sum(axes, keepdims) ** (1 / order)
+    norm: Term = (sizes**order).sum(axes, keepdims) ** (1 / order)
+    return norm
 
 
 def _matrix_norm(x: Term, axes: Any, order: Any, keepdims: bool) -> Term:

@@ -94,7 +94,8 @@ def _spread(
     included, axes = _included(a, where, skips_nan), axes_of(axis, a.ndim)
     deviation = terms.where(included, a - _mean(skips_nan, a, axis, keepdims=True, where=where), 0)
     squares = (deviation * deviation.conj()).real.sum(axes, keepdims)
-    return (squares / (included.sum(axes, keepdims) - ddof)) ** power
+    moment: Term = (squares / (included.sum(axes, keepdims) - ddof)) ** power
+    return moment
 
 
 def _scan(
