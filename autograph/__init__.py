@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from autograph.concrete import ConcreteFunction
 from autograph.decorator import Function, function, run_functions_eagerly
 from autograph.gradients import custom_vjp, grad, value_and_grad
+from autograph.python_functions import py_function
 from autograph.specs import ArraySpec
-from autograph.wrappers import py_function
 from autograph_runtime.errors import AutographError, ConversionError, StagingError
 
 if TYPE_CHECKING:

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, overload
 from autograph import specs
 from autograph.concrete import ConcreteFunction
 from autograph.dispatch import MISS, Entry, reason_for_miss
-from autograph.trace.limits import MAX_TRACES
+from autograph.trace.core.limits import MAX_TRACES
+from autograph.trace.core.registry import models
 from autograph.wrappers import Inlined
 from autograph_runtime.collector import collecting_rarely
 from autograph_runtime.errors import AutographError, StagingError
@@ -189,7 +190,7 @@ class Function(Inlined):
     @hiding_frames
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """The trace for these arguments, any array of which may be given as an `ArraySpec`."""
-        from autograph.trace.outside import Declared
+        from autograph.trace.objects.outside import Declared
 
         if self._signature is not None and not kwargs and len(args) == self._receivers():
             args = (*args, *self._signature)
@@ -356,3 +357,9 @@ def function(
     if isinstance(fn, staticmethod | classmethod):
         return type(fn)(decorate(fn.__func__))
     return Function(fn, input_signature=input_signature, backend=backend, fallback=fallback)
+
+
+@models(function)
+def _function_in_trace(fn: Any = None, **options: Any) -> Any:
+    """Whatever the traced code calls is traced anyway."""
+    return function if fn is None else fn

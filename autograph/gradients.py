@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from autograph.decorator import Function
+from autograph.trace.core.registry import models
 from autograph.wrappers import Traceable
 
 
@@ -103,3 +104,26 @@ def custom_vjp(fn: Callable[..., Any], backward: Callable[..., Any]) -> Callable
     _require_callable(fn, "custom_vjp")
     _require_callable(backward, "custom_vjp")
     return functools.update_wrapper(CustomVjp(fn, backward), fn, updated=())
+
+
+def _gradient_in_trace(fn: Any, argnums: Any, with_value: bool, has_aux: Any) -> Any:
+    from autograph.trace.core.concretize import concrete
+    from autograph.trace.core.emit import natively
+
+    argnums, has_aux = concrete(argnums, "argnums"), concrete(has_aux, "has_aux")
+    return natively(Gradient, fn, argnums, with_value, bool(has_aux))
+
+
+@models(grad)
+def _grad_in_trace(fn: Any, argnums: Any = 0) -> Any:
+    return _gradient_in_trace(fn, argnums, with_value=False, has_aux=False)
+
+
+@models(value_and_grad)
+def _value_and_grad_in_trace(fn: Any, argnums: Any = 0, has_aux: Any = False) -> Any:
+    return _gradient_in_trace(fn, argnums, with_value=True, has_aux=has_aux)
+
+
+@models(custom_vjp)
+def _custom_vjp_in_trace(fn: Any, backward: Any) -> CustomVjp:
+    return CustomVjp(fn, backward)

@@ -1,13 +1,9 @@
-"""Callables that a trace treats specially."""
+"""The kinds of callable that a trace treats specially."""
 
 import abc
-import functools
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-from autograph.specs import ArraySpec
-from autograph_runtime.graph.template import leaves
 
 
 class Inlined:
@@ -21,47 +17,19 @@ class Inlined:
         return bool(getattr(self, "_fallback", False))
 
 
-class Traceable(abc.ABC):
-    """A callable that knows how to add itself to a trace."""
+class Wrapper(abc.ABC):
+    """One of our own callables, which binds as a function does."""
 
     @abc.abstractmethod
-    def trace_call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any: ...
-
     def parts(self) -> Mapping[str, Any]:
         """The attributes that hold the user's functions or state, which a trace must guard."""
-        return {}
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)  # type: ignore[arg-type]
 
 
-class PythonFunction(Traceable):
-    def __init__(self, fn: Callable[..., Any], returns: Any) -> None:
-        for name in functools.WRAPPER_ASSIGNMENTS:
-            if isinstance(fn, types.FunctionType):
-                setattr(self, name, getattr(fn, name))
-        self.function, self.returns = fn, returns
+class Traceable(Wrapper):
+    """A wrapper that knows how to add a call of itself to a trace."""
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.function(*args, **kwargs)
-
-    def parts(self) -> Mapping[str, Any]:
-        return {"function": self.function, "returns": self.returns}
-
-    def trace_call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        from autograph.trace.python_calls import call_python
-
-        return call_python(self.function, self.returns, args, kwargs)
-
-
-def py_function(fn: Callable[..., Any], returns: Any = None) -> Callable[..., Any]:
-    """Wrap `fn` so that, called from a decorated function, Python runs it on every call.
-
-    `returns` is an `ArraySpec` or a structure of them, checked at run time. Without it the result
-    is an opaque object, and all work on it is done by Python too.
-    """
-    if not callable(fn):
-        raise TypeError(f"py_function needs a callable, not {type(fn).__name__}")
-    if returns is not None and not all(isinstance(leaf, ArraySpec) for leaf in leaves(returns)):
-        raise TypeError("`returns` must be an ArraySpec, or a tuple, list or dict of them")
-    return PythonFunction(fn, returns)
+    @abc.abstractmethod
+    def trace_call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any: ...

@@ -3,17 +3,18 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from autograph.debug.listing import Excerpt, Line, Text, excerpts_of, line_of, spans, table
 from autograph.debug.plan import Plan, is_control, is_free, members, name_of, steps_of
-from autograph.decorator import Function
 from autograph.trace.tracer import Traced
 from autograph_runtime import ops
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Node
 from autograph_runtime.marks import printable
 
+if TYPE_CHECKING:
+    from autograph.decorator import Function
 Remarks: TypeAlias = defaultdict[Line, dict[str, None]]
 """For each line, distinct remarks in order."""
 
@@ -29,7 +30,7 @@ _BRANCHING = (
 _HOST_CALL = "calls Python on every run"
 
 
-def explain(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Text:
+def explain(function: "Function", args: Sequence[Any], kwargs: Mapping[str, Any]) -> Text:
     plan = Plan.of(function, args, kwargs)
     excerpts = excerpts_of(plan.concrete._traced)
     reasons = enumerate(function._retrace_reasons, start=2)

@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograph.concrete import ConcreteFunction
-from autograph.decorator import Function
 from autograph.dispatch import gather_inputs
 from autograph_runtime import ops
 from autograph_runtime.executable import Executable
@@ -16,6 +14,9 @@ from autograph_runtime.graph.nodes import Node
 from autograph_runtime.graph.rewriting import copy_graph
 from autograph_runtime.marks import printable
 
+if TYPE_CHECKING:
+    from autograph.concrete import ConcreteFunction
+    from autograph.decorator import Function
 _CONTROL = (ops.cond, ops.for_, ops.while_, ops.try_)
 _TITLES = {
     "native": "on the native back end",
@@ -28,14 +29,14 @@ _TITLES = {
 
 @dataclass(frozen=True)
 class Plan:
-    concrete: ConcreteFunction
+    concrete: "ConcreteFunction"
     inputs: list[Any]
     """The graph's inputs. Empty if the call was given by its types."""
     backend: str
     graph: Graph
 
     @classmethod
-    def of(cls, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "Plan":
+    def of(cls, function: "Function", args: Sequence[Any], kwargs: Mapping[str, Any]) -> "Plan":
         concrete = function.get_concrete_function(*args, **kwargs)
         inputs = gather_inputs(concrete._traced, args, kwargs)
         executable = concrete._executable

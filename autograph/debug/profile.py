@@ -5,24 +5,25 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autograph.debug.copies import Copier
 from autograph.debug.effects import is_visible
 from autograph.debug.listing import Line, Text, excerpts_of, line_of, spans, table
 from autograph.debug.plan import Plan, is_control, members, steps_of
 from autograph.debug.timing import Stack, TimedGraph, has_probes_inside
-from autograph.decorator import Function
 from autograph_runtime.backends.native.emitter import Emitter
 from autograph_runtime.executable import _declining_wide_integers
 from autograph_runtime.graph.aliasing import written_inputs
 
+if TYPE_CHECKING:
+    from autograph.decorator import Function
 _REHEARSAL_SECONDS = 0.1
 _MAX_REHEARSALS = 100
 _BAR_WIDTH = 10
 
 
-def profile(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Text:
+def profile(function: "Function", args: Sequence[Any], kwargs: Mapping[str, Any]) -> Text:
     plan = Plan.of(function, args, kwargs)
     plan.require_values("profile")
     if plan.backend == "xla":

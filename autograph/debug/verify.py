@@ -7,7 +7,7 @@ import itertools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,9 +15,11 @@ from autograph.debug.comparison import Comparison, contrast
 from autograph.debug.copies import Copier
 from autograph.debug.effects import first_lasting_effect
 from autograph.debug.plan import Plan
-from autograph.decorator import Function
 from autograph_runtime.errors import AutographError, StagingError
 from autograph_runtime.tracebacks import user_traceback
+
+if TYPE_CHECKING:
+    from autograph.decorator import Function
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ class Verdict:
 class _Run:
     """One call, on copies."""
 
-    def __init__(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    def __init__(
+        self, function: "Function", args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> None:
         self.copier = Copier()
         try:
             self.args, self.kwargs = self.copier.deep((args, kwargs))
@@ -76,7 +80,7 @@ class _Run:
         ]
 
 
-def verify(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Verdict:
+def verify(function: "Function", args: Sequence[Any], kwargs: Mapping[str, Any]) -> Verdict:
     plain, compiled = _Run(function, args, kwargs), _Run(function, args, kwargs)
     plan = Plan.of(function, compiled.args, compiled.kwargs)
     plan.require_values("verify")

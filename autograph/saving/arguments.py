@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from autograph.trace.guards import Meaning, Source, Step
+from autograph.trace.core.guards import Meaning, Source, Step
 from autograph.trace.tracer import Traced, argument_names
 from autograph_runtime.saved.description import Marker, Parameter, Part
 

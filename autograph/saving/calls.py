@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from autograph.trace.host import while_handling
-from autograph.trace.kinds import make_instance
+from autograph.trace.core.kinds import make_instance
+from autograph.trace.objects.host import while_handling
 from autograph_runtime import ops
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Node, Value

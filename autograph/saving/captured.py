@@ -11,9 +11,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from autograph.trace.guards import Guards, Source, Step
-from autograph.trace.outside import peek
-from autograph.trace.values import UNBOUND
+from autograph.trace.core.guards import Guards, Source, Step
+from autograph.trace.core.values import UNBOUND
+from autograph.trace.objects.outside import peek
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.rewriting import Rewriter, identity_key

@@ -4,7 +4,7 @@ from autograph.concrete import ConcreteFunction
 from autograph.saving.arguments import Arguments
 from autograph.saving.calls import with_plain_calls
 from autograph.saving.captured import Stale, State, WritesToState
-from autograph.trace.guards import Source
+from autograph.trace.core.guards import Source
 from autograph.trace.tracer import definition_of
 from autograph_runtime.executable import accepts
 from autograph_runtime.graph.graph import Graph

@@ -10,31 +10,28 @@ from contextlib import AbstractContextManager
 from typing import Any, Literal, cast
 
 from autograph.operators.stager import Expansion, Handler
-from autograph.trace import (
+from autograph.trace.control import exceptions, loops
+from autograph.trace.control.branches import Thunk, branch, distribute, if_unbound, nothing
+from autograph.trace.core.concretize import concrete
+from autograph.trace.core.context import fail, invoke, note, refuse, site, trace
+from autograph.trace.core.emit import natively
+from autograph.trace.core.journal import Cell
+from autograph.trace.core.values import UNBOUND, Choice, Lost, Staged
+from autograph.trace.models import builtins, consumers
+from autograph.trace.objects import closures, outside, state
+from autograph.trace.objects.export import refuse_lost
+from autograph.trace.objects.heap import require_up_to_date
+from autograph.trace.python import (
     attributes,
-    builtins,
     calls,
-    closures,
-    consumers,
-    exceptions,
     iteration,
     lists,
-    loops,
     mappings,
     operations,
-    outside,
-    state,
     subscripts,
+    unpacking,
 )
-from autograph.trace.branches import Thunk, branch, distribute, if_unbound, nothing
-from autograph.trace.concretize import concrete
-from autograph.trace.context import fail, invoke, note, refuse, site, trace
-from autograph.trace.emit import natively
-from autograph.trace.export import refuse_lost
-from autograph.trace.heap import require_up_to_date
-from autograph.trace.journal import Cell
-from autograph.trace.operations import truth
-from autograph.trace.values import UNBOUND, Choice, Lost, Staged
+from autograph.trace.python.operations import truth
 from autograph_runtime.ops.host_functions import joined
 
 
@@ -81,7 +78,7 @@ class Stager:
         return consumers.comprehension(kind, iterable, expand)
 
     def unpack(self, value: Any, pattern: Any) -> Any:
-        return iteration.unpack(value, pattern)
+        return unpacking.unpack(value, pattern)
 
     def call(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return calls.call(callee, args, kwargs)
@@ -253,7 +250,7 @@ class Observer:
         return invoke(set, items)
 
     def unpack(self, value: Any, pattern: Any) -> Any:
-        return iteration.unpack(value, pattern)
+        return unpacking.unpack(value, pattern)
 
     def iterate(self, iterable: Any) -> Iterable[Any]:
         return iteration.python_iterator(

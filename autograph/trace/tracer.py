@@ -11,18 +11,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from autograph.operators.stager import current
-from autograph.trace import breakpoints, gradients, outside, prelude, python_calls, structures  # noqa: F401 (for models)
-from autograph.trace.context import Call, Trace, invoke, refuse, restart, running, send
-from autograph.trace.decisions import Decisions
-from autograph.trace.export import Exporter
-from autograph.trace.guards import Guards, Source
-from autograph.trace.history import History
-from autograph.trace.kinds import is_users_function
-from autograph.trace.limits import MAX_CALL_DEPTH, MAX_RESTARTS
+from autograph.trace.control.paths import last_user_line, run
+from autograph.trace.core import prelude
+from autograph.trace.core.context import Call, Trace, invoke, refuse, restart, running, send
+from autograph.trace.core.decisions import Decisions
+from autograph.trace.core.guards import Guards, Source
+from autograph.trace.core.history import History
+from autograph.trace.core.kinds import is_users_function
+from autograph.trace.core.limits import MAX_CALL_DEPTH, MAX_RESTARTS
+from autograph.trace.core.signals import Refusal, Restart
+from autograph.trace.core.values import Leaked
+from autograph.trace.objects import outside
+from autograph.trace.objects.export import Exporter
 from autograph.trace.observer import Observer, Stager
-from autograph.trace.paths import last_user_line, run
-from autograph.trace.signals import Refusal, Restart
-from autograph.trace.values import Leaked
 from autograph_runtime.errors import AutographError, StagingError
 from autograph_runtime.executable import errors_raise
 from autograph_runtime.graph.graph import Graph

@@ -2,21 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from autograph.gradients import CustomVjp
-from autograph.trace.context import invoke, refuse, trace
-from autograph.trace.emit import emit, lift
+from autograph.trace.control.paths import trace_path
+from autograph.trace.core.context import invoke, refuse, trace
+from autograph.trace.core.emit import emit, lift
+from autograph.trace.core.values import Choice, is_array, is_opaque, is_tensor
 from autograph.trace.gradients.trees import Tree, as_data, has_kind, stand_in, tree_of, with_trees
-from autograph.trace.paths import trace_path
-from autograph.trace.values import Choice, is_array, is_opaque, is_tensor
 from autograph_runtime import ops
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.nodes import Position, Value
 from autograph_runtime.passes.differentiate import CustomCall
 
+if TYPE_CHECKING:
+    from autograph.gradients import CustomVjp
 
-def call_custom(custom: CustomVjp, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+
+def call_custom(custom: "CustomVjp", args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if not trace().open_gradients:
         return invoke(custom.function, *args, **kwargs)
     if kwargs:
@@ -27,7 +29,7 @@ def call_custom(custom: CustomVjp, args: Sequence[Any], kwargs: Mapping[str, Any
     return with_trees(lambda trees: _marked(custom, *trees), {"args": tuple(args)})
 
 
-def _marked(custom: CustomVjp, args: Tree) -> Any:
+def _marked(custom: "CustomVjp", args: Tree) -> Any:
     state = trace()
     inputs = {leaf: leaf.value.value for leaf in args.leaves() if is_tensor(leaf.value)}
     if not inputs:

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from autograph.trace.context import refuse, trace
-from autograph.trace.guards import Input
+from autograph.trace.core.context import refuse, trace
+from autograph.trace.core.guards import Input
 from autograph_runtime.graph.aliasing import OUTSIDE, Aliasing, Buffers
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Position, Value

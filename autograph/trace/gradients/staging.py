@@ -3,27 +3,29 @@
 import functools
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograph.gradients import Gradient
-from autograph.trace.branches import distribute
-from autograph.trace.context import fail, invoke, position, refuse, send, trace
-from autograph.trace.emit import emit, lift, type_in_trace
+from autograph.trace.control.branches import distribute
+from autograph.trace.core.context import fail, invoke, position, refuse, send, trace
+from autograph.trace.core.emit import emit, lift, type_in_trace
+from autograph.trace.core.signals import Refusal
+from autograph.trace.core.values import Choice, Staged, is_opaque
 from autograph.trace.gradients.overlap import require_apart
 from autograph.trace.gradients.trees import Tree, has_kind, with_trees
 from autograph.trace.gradients.variables import Variables, described, left_unchanged
-from autograph.trace.signals import Refusal
-from autograph.trace.values import Choice, Staged, is_opaque
 from autograph_runtime import ops
 from autograph_runtime.errors import StagingError
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import FLOAT, TensorType, scalar_type
 from autograph_runtime.passes.differentiate import differentiate
 
+if TYPE_CHECKING:
+    from autograph.gradients import Gradient
 
-def call_gradient(gradient: Gradient, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+
+def call_gradient(gradient: "Gradient", args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     several = isinstance(gradient.argnums, tuple)
     numbers = gradient.argnums if several else (gradient.argnums,)
     if not all(-len(args) <= number < len(args) for number in numbers):
@@ -45,7 +47,7 @@ def call_gradient(gradient: Gradient, args: Sequence[Any], kwargs: Mapping[str, 
 
 
 def _differentiated(
-    gradient: Gradient, trees: Mapping[int, Tree], args: Sequence[Any], kwargs: Mapping[str, Any]
+    gradient: "Gradient", trees: Mapping[int, Tree], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[Any, dict[Tree, Any]]:
     """The function's result, and the gradient for each leaf."""
     state = trace()

@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from autograph.trace import attributes, lists, mappings, sequences
-from autograph.trace.branches import distribute
-from autograph.trace.context import position, site, trace
-from autograph.trace.emit import lift, type_in_trace
-from autograph.trace.kinds import fields_of, is_transparent, make_instance
-from autograph.trace.values import Choice, Staged, Symbolic
+from autograph.trace.control.branches import distribute
+from autograph.trace.core.context import position, site, trace
+from autograph.trace.core.emit import lift, type_in_trace
+from autograph.trace.core.kinds import fields_of, is_transparent, make_instance
+from autograph.trace.core.values import Choice, Staged, Symbolic
+from autograph.trace.python import attributes, lists, mappings, sequences
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import TensorType

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from autograph.trace import lists
-from autograph.trace.context import refuse, trace
-from autograph.trace.emit import type_in_trace
+from autograph.trace.core.context import refuse, trace
+from autograph.trace.core.emit import type_in_trace
+from autograph.trace.core.values import Staged, StagedList, is_opaque
 from autograph.trace.gradients.trees import Tree, as_data, has_kind, stand_in, tree_of
-from autograph.trace.values import Staged, StagedList, is_opaque
+from autograph.trace.python import lists
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Block, Value
 from autograph_runtime.graph.types import TensorType

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.emit import natively
+from autograph.trace.core.emit import natively
 from autograph.trace.numpy.attributes import (
     Flat,
     attribute,

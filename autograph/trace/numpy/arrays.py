@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.context import trace
-from autograph.trace.emit import emit, natively, type_in_trace
+from autograph.trace.core.context import trace
+from autograph.trace.core.emit import emit, natively, type_in_trace
+from autograph.trace.core.values import Staged, Symbolic, is_array, is_number, is_tensor
 from autograph.trace.numpy.registry import Decline, decline_unless
-from autograph.trace.values import Staged, Symbolic, is_array, is_number, is_tensor
 from autograph_runtime import ops
 from autograph_runtime.graph.template import leaves
 from autograph_runtime.graph.types import ListType, TensorType, scalar_type

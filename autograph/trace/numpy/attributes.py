@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.context import refuse, site, trace
-from autograph.trace.decisions import Site
-from autograph.trace.emit import natively
+from autograph.trace.core.context import refuse, site, trace
+from autograph.trace.core.decisions import Site
+from autograph.trace.core.emit import natively
+from autograph.trace.core.values import Staged, Symbolic, is_array
 from autograph.trace.numpy import indexing
 from autograph.trace.numpy.arrays import as_array, copied, in_line, is_numeric, tensor_of
 from autograph.trace.numpy.elementwise import imag, real
@@ -18,7 +19,6 @@ from autograph.trace.numpy.joining import column_stack, row_of
 from autograph.trace.numpy.registry import Decline, decline_unless
 from autograph.trace.numpy.shapes import matrix_transpose, transpose
 from autograph.trace.numpy.sizes import is_integer, product, python_op, shape_of, times
-from autograph.trace.values import Staged, Symbolic, is_array
 from autograph_runtime.ops.inference import stand_in
 from autograph_runtime.ops.long_tail import get_flag, get_strides, index_grid, set_flat
 

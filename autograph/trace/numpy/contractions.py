@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.branches import branch
-from autograph.trace.concretize import concrete
+from autograph.trace.control.branches import branch
+from autograph.trace.core.concretize import concrete
+from autograph.trace.core.values import Staged, is_array
 from autograph.trace.numpy.arrays import (
     as_array,
     cast,
@@ -25,7 +26,6 @@ from autograph.trace.numpy.products import matmul
 from autograph.trace.numpy.reductions import reduce
 from autograph.trace.numpy.registry import decline_unless, rule
 from autograph.trace.numpy.sizes import as_axes, is_integer, product, python_op, require, size_of
-from autograph.trace.values import Staged, is_array
 
 _SUBSCRIPTS = re.compile(r"([a-zA-Z]+)(?:,([a-zA-Z]+))?(?:->([a-zA-Z]*))?")
 

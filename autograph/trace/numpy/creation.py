@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.emit import emit, natively
+from autograph.trace.core.emit import emit, natively
+from autograph.trace.core.values import Staged, is_array, is_number
 from autograph.trace.numpy.arrays import (
     array_of,
     as_array,
@@ -35,7 +36,6 @@ from autograph.trace.numpy.sizes import (
     size_of,
     smaller,
 )
-from autograph.trace.values import Staged, is_array, is_number
 from autograph_runtime import ops
 from autograph_runtime.graph.types import FLOAT, INT, Order, TensorType, c_order, scalar_type
 

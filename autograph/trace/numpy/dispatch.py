@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.branches import branch
-from autograph.trace.context import refuse
-from autograph.trace.emit import emit, natively
+from autograph.trace.control.branches import branch
+from autograph.trace.core.context import refuse
+from autograph.trace.core.emit import emit, natively
+from autograph.trace.core.values import Staged, is_number, is_opaque
 from autograph.trace.numpy import contractions, formulas, joining, queries  # noqa: F401 (they add rules)
 from autograph.trace.numpy.arrays import is_known, is_staged_list
 from autograph.trace.numpy.attributes import Flat
@@ -23,7 +24,6 @@ from autograph.trace.numpy.reductions import UFUNC_METHOD_RULES
 from autograph.trace.numpy.registry import RULES, Decline, apply_rule, decline_unless
 from autograph.trace.numpy.shapes import flatten
 from autograph.trace.numpy.sizes import python_op
-from autograph.trace.values import Staged, is_number, is_opaque
 from autograph_runtime import ops
 from autograph_runtime.graph.template import leaves, map_leaves
 from autograph_runtime.graph.types import TensorType

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.emit import emit
+from autograph.trace.core.emit import emit
+from autograph.trace.core.values import Staged, is_array, is_number
 from autograph.trace.numpy.arrays import as_array, as_dtype, as_operand, is_numeric, tensor_of
 from autograph.trace.numpy.registry import Decline, decline_unless
 from autograph.trace.numpy.sizes import as_flag, as_sizes, is_integer
 from autograph.trace.numpy.stand_ins import templates
-from autograph.trace.values import Staged, is_array, is_number
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import AlwaysRaises
 from autograph_runtime.graph.types import (

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.concretize import concrete
-from autograph.trace.emit import emit
+from autograph.trace.core.concretize import concrete
+from autograph.trace.core.emit import emit
+from autograph.trace.core.values import Staged, is_array, is_number
 from autograph.trace.numpy.arrays import (
     NUMERIC,
     as_dtype,
@@ -20,7 +21,6 @@ from autograph.trace.numpy.arrays import (
 )
 from autograph.trace.numpy.registry import Decline, decline_unless, rule
 from autograph.trace.numpy.sizes import is_constant
-from autograph.trace.values import Staged, is_array, is_number
 from autograph_runtime import ops
 from autograph_runtime.graph.types import FLOAT, Kind
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.emit import emit
+from autograph.trace.core.emit import emit
+from autograph.trace.core.values import Staged, is_array, is_number
 from autograph.trace.numpy.arrays import (
     as_array,
     as_operand,
@@ -30,7 +31,6 @@ from autograph.trace.numpy.sizes import (
     size_of,
     times,
 )
-from autograph.trace.values import Staged, is_array, is_number
 from autograph_runtime import ops
 
 _MOST_COEFFICIENTS = 32

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.branches import branch
-from autograph.trace.concretize import concrete_if_possible
-from autograph.trace.emit import emit_node, natively
+from autograph.trace.control.branches import branch
+from autograph.trace.core.concretize import concrete_if_possible
+from autograph.trace.core.emit import emit_node, natively
+from autograph.trace.core.values import Staged, is_array, is_tensor
 from autograph.trace.numpy.arrays import NUMERIC, copied
 from autograph.trace.numpy.registry import Decline, decline_unless
 from autograph.trace.numpy.sizes import product, python_op, shape_of
 from autograph.trace.numpy.stand_ins import templates, trial, trial_if_empty
-from autograph.trace.values import Staged, is_array, is_tensor
 from autograph_runtime import ops
 from autograph_runtime.graph.template import Operand, fill, leaves, map_leaves
 from autograph_runtime.graph.types import BOOL, TensorType, laid_out, type_of

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.emit import emit, lift, natively
+from autograph.trace.core.emit import emit, lift, natively
+from autograph.trace.core.values import Staged, is_array
 from autograph.trace.numpy.arrays import (
     array_of,
     as_array,
@@ -19,7 +20,6 @@ from autograph.trace.numpy.arrays import (
 from autograph.trace.numpy.generic import generic
 from autograph.trace.numpy.registry import Decline, decline_unless
 from autograph.trace.numpy.sizes import as_size, is_fraction, is_integer
-from autograph.trace.values import Staged, is_array
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.template import leaves

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.branches import branch
-from autograph.trace.emit import emit
+from autograph.trace.control.branches import branch
+from autograph.trace.core.emit import emit
+from autograph.trace.core.values import Staged, is_array, is_number
 from autograph.trace.numpy.arrays import (
     array_of,
     as_array,
@@ -44,7 +45,6 @@ from autograph.trace.numpy.sizes import (
     size_of,
     times,
 )
-from autograph.trace.values import Staged, is_array, is_number
 from autograph_runtime import ops
 from autograph_runtime.graph.template import leaves
 from autograph_runtime.ops.inference import stand_in

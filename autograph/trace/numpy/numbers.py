@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.emit import emit, natively
+from autograph.trace.core.emit import emit, natively
+from autograph.trace.core.values import Staged, is_array, is_number
 from autograph.trace.numpy.arrays import (
     array_of,
     as_dtype,
@@ -24,7 +25,6 @@ from autograph.trace.numpy.generic import generic
 from autograph.trace.numpy.operators import operate
 from autograph.trace.numpy.registry import RULES, decline_unless, rule
 from autograph.trace.numpy.sizes import as_index, python_op
-from autograph.trace.values import Staged, is_array, is_number
 from autograph_runtime import ops
 from autograph_runtime.graph.template import Operand
 from autograph_runtime.graph.types import BOOL, FLOAT, NUMBER_TYPES, scalar_type

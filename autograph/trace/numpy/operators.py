@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.branches import branch
-from autograph.trace.emit import emit, natively
+from autograph.trace.control.branches import branch
+from autograph.trace.core.emit import emit, natively
+from autograph.trace.core.values import Staged, is_array, is_number
 from autograph.trace.numpy.arrays import as_operand, is_sequence, tensor_of, with_axes
 from autograph.trace.numpy.elementwise import write_into
 from autograph.trace.numpy.generic import generic
 from autograph.trace.numpy.registry import Decline, decline_unless
 from autograph.trace.numpy.sizes import never_negative, python_op
-from autograph.trace.values import Staged, is_array, is_number
 from autograph_runtime import ops
 from autograph_runtime.graph.types import FLOAT
 from autograph_runtime.ops.inference import stand_in

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.concretize import concrete_if_possible
-from autograph.trace.emit import emit
+from autograph.trace.core.concretize import concrete_if_possible
+from autograph.trace.core.emit import emit
+from autograph.trace.core.values import Staged, is_array
 from autograph.trace.numpy.arrays import (
     as_array,
     cast,
@@ -22,7 +23,6 @@ from autograph.trace.numpy.indexing import along, pick
 from autograph.trace.numpy.reductions import reduce
 from autograph.trace.numpy.registry import Decline, decline_unless, rule
 from autograph.trace.numpy.sizes import as_axes, as_flag, is_constant, shape_of, size_of, smaller
-from autograph.trace.values import Staged, is_array
 from autograph_runtime import ops
 
 

@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from autograph.trace.concretize import concrete_if_possible
-from autograph.trace.emit import natively
+from autograph.trace.core.concretize import concrete_if_possible
+from autograph.trace.core.emit import natively
+from autograph.trace.core.values import Staged, Symbolic, is_array, is_tensor
 from autograph.trace.numpy.arrays import as_array, is_known, tensor_of
 from autograph.trace.numpy.registry import RULES, Decline, decline_unless, rule
 from autograph.trace.numpy.sizes import (
@@ -19,7 +20,6 @@ from autograph.trace.numpy.sizes import (
     shape_of,
     size_of,
 )
-from autograph.trace.values import Staged, Symbolic, is_array, is_tensor
 from autograph_runtime.graph.template import map_leaves
 from autograph_runtime.ops.inference import stand_in
 

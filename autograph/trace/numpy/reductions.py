@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.branches import branch
-from autograph.trace.emit import emit
+from autograph.trace.control.branches import branch
+from autograph.trace.core.emit import emit
+from autograph.trace.core.values import Staged, is_array
 from autograph.trace.numpy.arrays import (
     as_array,
     as_dtype,
@@ -36,7 +37,6 @@ from autograph.trace.numpy.sizes import (
     shape_of,
     size_of,
 )
-from autograph.trace.values import Staged, is_array
 from autograph_runtime import ops
 
 _EXACT_IN_FLOAT32 = 2**24

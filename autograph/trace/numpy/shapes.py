@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from autograph.trace.branches import branch
-from autograph.trace.concretize import concrete
-from autograph.trace.emit import emit
+from autograph.trace.control.branches import branch
+from autograph.trace.core.concretize import concrete
+from autograph.trace.core.emit import emit
+from autograph.trace.core.values import Staged, is_array
 from autograph.trace.numpy.arrays import (
     as_array,
     copied,
@@ -34,7 +35,6 @@ from autograph.trace.numpy.sizes import (
     smaller,
     times,
 )
-from autograph.trace.values import Staged, is_array
 from autograph_runtime import ops
 from autograph_runtime.graph.types import NUMBER_TYPES
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autograph.trace.branches import branch
-from autograph.trace.concretize import concrete
-from autograph.trace.context import fail, trace
-from autograph.trace.emit import emit, natively, type_in_trace
+from autograph.trace.control.branches import branch
+from autograph.trace.core.concretize import concrete
+from autograph.trace.core.context import fail, trace
+from autograph.trace.core.emit import emit, natively, type_in_trace
+from autograph.trace.core.values import Staged, is_array
 from autograph.trace.numpy.registry import Decline, decline_unless
-from autograph.trace.values import Staged, is_array
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import INT, TensorType

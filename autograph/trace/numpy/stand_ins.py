@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from autograph.trace.core.values import Staged, Symbolic
 from autograph.trace.numpy.registry import Decline
-from autograph.trace.values import Staged, Symbolic
 from autograph_runtime.graph.template import Operand, map_leaves
 from autograph_runtime.graph.types import ListType, TensorType, Type, c_order
 

@@ -1,0 +1,1 @@
+"""Control flow: traces blocks, and merges what they change."""

@@ -1,0 +1,1 @@
+"""The state of a trace, its symbolic values, and the means to add a node."""

@@ -1,0 +1,1 @@
+"""Python's data model on traced values: operators, attributes, containers and calls."""

@@ -1,0 +1,372 @@
+"""Iterables and iterators.
+
+What can be indexed becomes a counted loop. A generator expression, `map` or `filter` is a *stream*:
+its consumer's body is traced inside the loop over its source. A generator function runs while
+tracing, item by item. Anything else is advanced by Python on every run.
+"""
+
+import functools
+import itertools
+import operator
+import types
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from autograph.trace import numpy
+from autograph.trace.control import loops
+from autograph.trace.control.branches import Thunk, branch, distribute, if_unbound
+from autograph.trace.control.exceptions import ignore
+from autograph.trace.control.loops import Body
+from autograph.trace.core.concretize import concrete
+from autograph.trace.core.context import fail, invoke, refuse, restart, site, trace
+from autograph.trace.core.decisions import Site
+from autograph.trace.core.emit import natively
+from autograph.trace.core.kinds import is_transparent
+from autograph.trace.core.signals import Refusal
+from autograph.trace.core.values import (
+    UNBOUND,
+    LocalIterator,
+    Lost,
+    Staged,
+    StagedList,
+    StagedRange,
+    is_opaque,
+    is_plain,
+    is_tensor,
+)
+from autograph.trace.objects import characters, state
+from autograph.trace.objects.heap import assign, variable
+from autograph.trace.objects.host import host_call, mark_reachable
+from autograph.trace.python import lists, mappings, sequences
+from autograph_runtime import ops
+from autograph_runtime.graph.nodes import Block
+from autograph_runtime.graph.types import ObjectType
+from autograph_runtime.ops.inference import stand_in
+
+SHARED: type = type(iter([]))
+"""The class of a cursor made by `iter`, which several loops and `next` may take turns on."""
+_SHORT = 8
+_MOST_YIELDS = 1000
+_PARTLY_USED = Lost("a partly used iterator")
+
+
+@dataclass(frozen=True)
+class Indexed:
+    length: Thunk
+    item: Callable[[Any], Any]
+    stageable: bool
+    """Whether `item` takes a staged index. If not, loops over it unroll."""
+    resizable: bool = False
+
+
+class Cursor(LocalIterator):
+    def __init__(self, cls: type, items: Indexed) -> None:
+        self.cls, self.items, self.time = cls, items, trace().journal.tick()
+        self.position = variable("position", 0)
+
+    def where(self) -> Any:
+        position = self.position.get()
+        if not is_plain(position) and not is_tensor(position):
+            _refuse_reuse()
+        return position
+
+    def take_over(self) -> Indexed:
+        """The rest of the items, for a loop or iterator that from now on is the only user."""
+        start, items = self.where(), self.items
+        assign(self.position, _PARTLY_USED)
+        if is_plain(start) and start == 0:
+            return items
+        return Indexed(
+            lambda: invoke(operator.sub, items.length(), start),
+            lambda index: items.item(invoke(operator.add, index, start)),
+            items.stageable,
+            items.resizable,
+        )
+
+
+class Stream(LocalIterator):
+    def __init__(self, cls: type, push: Callable[[Body, Thunk | None], None]) -> None:
+        self.cls, self.push, self.time = cls, push, trace().journal.tick()
+        self.spent = variable("spent", False)
+
+
+class Generator(LocalIterator):
+    """A call of a generator function. If it cannot be unrolled, Python runs it on every call."""
+
+    def __init__(self, running: Iterator[Any], birthplace: Site) -> None:
+        self.cls, self.time = types.GeneratorType, trace().journal.tick()
+        self._running, self._birthplace, self._yields = running, birthplace, 0
+
+    def leave_to_python(self) -> None:
+        trace().decisions.hosted.add(self._birthplace)
+        restart()
+
+    def advance(self) -> Any:
+        self._yields += 1
+        if trace().journal.is_older_than_block(self.time) or self._yields > _MOST_YIELDS:
+            self.leave_to_python()
+        try:
+            return next(self._running, UNBOUND)
+        except Refusal:
+            self.leave_to_python()
+
+
+def _refuse_reuse() -> None:
+    refuse(
+        "this iterator is used again after a staged loop has taken some of its items.",
+        "Make a list of it first, and index that.",
+    )
+
+
+def indexed(value: Any) -> Indexed | None:
+    """The value as a sequence, if it is one and is not an iterator."""
+    if is_tensor(value):
+        if not value.tensor.ndim:
+            natively(iter, stand_in(value.tensor))
+        return Indexed(
+            lambda: numpy.length(value), lambda index: invoke(operator.getitem, value, index), True
+        )
+    if isinstance(value, numpy.Flat):
+        value.begin_iteration()
+        return Indexed(lambda: numpy.length(value), value.item, True)
+    if state.is_volatile(value):
+        return None
+    is_short_text = type(value) is str and len(value) <= _SHORT
+    if not is_short_text and (codes := characters.table_of(value)) is not None:
+        return Indexed(
+            lambda: numpy.length(codes), lambda index: invoke(operator.getitem, value, index), True
+        )
+    if isinstance(value, range | StagedRange):
+
+        def at(index: Any) -> Any:
+            return invoke(operator.add, value.start, invoke(operator.mul, index, value.step))
+
+        return Indexed(lambda: sequences.length(value), at, True)
+    if isinstance(value, sequences.SEQUENCES):
+        staged = isinstance(value, StagedList)
+        stageable = staged or sequences.table_of(value) is not None
+
+        def length() -> Any:
+            if state.is_volatile(value):
+                state.volatile_from_the_start(value)  # It has changed under the loop over it.
+            return sequences.length(value)
+
+        return Indexed(length, functools.partial(sequences.get, value), stageable, staged)
+    if isinstance(value, dict | set | frozenset | mappings.View):
+        return _mapping_items(value)
+    if isinstance(value, type) and hasattr(type(value), "__iter__"):
+        return indexed(tuple(value))  # type: ignore[arg-type]
+    return None
+
+
+def _mapping_items(value: Any) -> Indexed | None:
+    holder, name = (
+        (value.holder, value.name) if isinstance(value, mappings.View) else (value, "keys")
+    )
+    keys = mappings.keys(holder)
+    if keys is None:
+        return None
+
+    def length() -> int:
+        if len(mappings.keys(holder) or ()) != len(keys):
+            noun = "dictionary" if isinstance(holder, dict) else "Set"
+            fail(RuntimeError(f"{noun} changed size during iteration"))
+        return len(keys)
+
+    def item(index: Any) -> Any:
+        key = keys[concrete(index, "the place in this dict")]
+        if name == "keys":
+            return key
+        return mappings.get(holder, key) if name == "values" else (key, mappings.get(holder, key))
+
+    return Indexed(length, item, False)
+
+
+def iterator(value: Any) -> Any:
+    """`iter(value)`."""
+    if isinstance(value, LocalIterator):
+        return value
+    items = indexed(value)
+    if items is not None:
+        return Cursor(SHARED, items)
+    if is_transparent(type(value)) and hasattr(type(value), "__iter__"):
+        return invoke(invoke(getattr, value, "__iter__"))
+    if is_plain(value):
+        natively(iter, value)
+    if is_opaque(value) and hasattr(value.type.cls, "__next__"):
+        return value
+    return host_call(iter, (value,))
+
+
+def advance(source: Any) -> Any:
+    """`next(source, UNBOUND)`."""
+    if isinstance(source, Generator):
+        return source.advance()
+    if isinstance(source, Cursor):
+        position = source.where()
+
+        def take() -> Any:
+            assign(source.position, invoke(operator.add, position, 1))
+            return source.items.item(position)
+
+        return branch(invoke(operator.lt, position, source.items.length()), take, lambda: UNBOUND)
+    if is_opaque(source):
+        return state.or_unbound(host_call(next, (source, UNBOUND)))
+    found, done = variable("next", UNBOUND), variable("done", False)
+
+    def keep(item: Any) -> None:
+        assign(found, item)
+        assign(done, True)
+
+    if isinstance(source, Stream):
+        for_each(source, keep, done.get)
+    elif is_transparent(type(source)) and hasattr(source, "__next__"):
+        ignore(StopIteration, lambda: keep(invoke(invoke(getattr, source, "__next__"))))
+    else:
+        fail(TypeError(f"'{invoke(type, source).__name__}' object is not an iterator"))
+    return found.get()
+
+
+def for_each(iterable: Any, body: Body, until: Thunk | None = None) -> None:
+    distribute(lambda source: _for_each(source, body, until), iterable)
+
+
+def _for_each(source: Any, body: Body, until: Thunk | None) -> None:
+    if isinstance(source, range | StagedRange):
+        return loops.counted(source.start, source.stop, source.step, body, until)
+    if isinstance(source, Stream):
+        if source.spent.get() is False:
+            assign(source.spent, True if until is None else _PARTLY_USED)
+            source.push(body, until)
+        elif source.spent.get() is not True:
+            _refuse_reuse()
+        return None
+    if isinstance(source, Generator):
+        return _over_generator(source, body, until)
+    if isinstance(source, Cursor) and source.cls is not SHARED:
+        _over_indexed(source.take_over(), body, until)
+        return assign(source.position, source.items.length() if until is None else _PARTLY_USED)
+    items = indexed(source)
+    if items is not None:
+        return _over_indexed(items, body, until)
+    source = source if isinstance(source, Cursor) else iterator(source)
+    if isinstance(source, Stream | Generator):
+        return _for_each(source, body, until)
+    return _by_advancing(source, body, until)
+
+
+def _over_indexed(items: Indexed, body: Body, until: Thunk | None) -> None:
+    def trip(index: Any) -> None:
+        body(items.item(index))
+
+    if not items.stageable:
+        loops.unrolled(_indices(items), trip, until)
+    elif items.resizable:
+        _by_advancing(Cursor(list, items), body, until)
+    else:
+        loops.counted(0, items.length(), 1, trip, until)
+
+
+def _indices(items: Indexed) -> Iterator[int]:
+    def more(index: int) -> bool:
+        return bool(index < concrete(items.length(), "the length of this sequence"))
+
+    return itertools.takewhile(more, itertools.count())
+
+
+def _over_generator(source: Generator, body: Body, until: Thunk | None) -> None:
+    while (item := source.advance()) is not UNBOUND:
+        body(item)
+        go_on = loops.goes_on(until)
+        if isinstance(go_on, Staged):
+            source.leave_to_python()
+        if not go_on:
+            return
+
+
+def _by_advancing(source: Any, body: Body, until: Thunk | None) -> None:
+    if isinstance(source, Cursor):
+        if not source.items.stageable:
+            trace().decisions.unrolled.add(site())
+
+        def has_more() -> Any:
+            return invoke(operator.lt, source.where(), source.items.length())
+
+        def trip() -> None:
+            position = source.where()
+            assign(source.position, invoke(operator.add, position, 1))
+            body(source.items.item(position))
+
+        return loops.conditional(has_more, trip, until)
+    current = variable("item", UNBOUND)
+
+    def fetch() -> Any:
+        assign(current, advance(source))
+        return distribute(lambda item: item is not UNBOUND, current.get())
+
+    def stopped() -> None:
+        fail(StopIteration())
+
+    return loops.conditional(fetch, lambda: body(if_unbound(current.get(), stopped)), until)
+
+
+def collect(iterable: Any, role: str = "") -> Any:
+    """`list(iterable)`."""
+    items = indexed(iterable)
+    if items is not None and is_short(items):
+        return lists.born(list(python_iterator(iterable)), role)
+    result = lists.born([], role)
+    for_each(iterable, lambda item: invoke(list.append, result, item))
+    return result
+
+
+def drain(source: LocalIterator, role: str) -> Staged:
+    """A real iterator for a host call. Its items are all made now, which must not show."""
+    if isinstance(source, Generator):
+        source.leave_to_python()
+    nodes = trace().builder.block.nodes
+    first, endless = len(nodes), source.cls is itertools.count
+    items = None if endless else collect(source, role)
+    made = Block(nodes=nodes[first:]).walk()
+    if endless or any(node.op in (ops.store, ops.assign, ops.scatter, ops.draw) for node in made):
+        refuse(
+            "this iterator is endless or has effects, and goes to code that is not traced.",
+            "Write the loop out, or pass a list.",
+        )
+    assign(source.spent if isinstance(source, Stream) else source.position, _PARTLY_USED)  # type: ignore[attr-defined]
+    mark_reachable([items])
+    return host_call(iter, (items,), reach=ops.Reach.OUTPUT, result=ObjectType(SHARED))
+
+
+def is_short(items: Indexed) -> bool:
+    """Whether a list built from these is better off unrolled, and so of known length."""
+    length = items.length()
+    return is_plain(length) and (not items.stageable or length <= _SHORT)
+
+
+def python_iterator(iterable: Any) -> Iterator[Any]:
+    """For Python's own iteration, as in `f(*items)`: how many there are must be known now."""
+    items = indexed(iterable)
+    if items is not None:
+        for index in _indices(items):
+            loops.check_trips(index)
+            yield items.item(index)
+        return
+    source = distribute(iterator, iterable)
+    if isinstance(source, Stream):
+        yield from python_iterator(collect(source, "spread"))
+        return
+    for trips in itertools.count():
+        loops.check_trips(trips)
+        item = concrete_presence(advance(source))
+        if item is UNBOUND:
+            return
+        yield item
+
+
+def concrete_presence(item: Any) -> Any:
+    present = distribute(lambda option: option is not UNBOUND, item)
+    if not concrete(present, "the number of items here"):
+        return UNBOUND
+    return if_unbound(item, lambda: fail(StopIteration()))
