@@ -19,7 +19,7 @@ import numpy as np
 
 import autograph
 import workloads
-from ports import PORTS
+from ports.with_jax import PORTS
 from race import BURST_SECONDS, ROUNDS, check, print_row, timed
 
 
@@ -99,7 +99,7 @@ def measure(name, large, transfers, with_cupy):
     make = functools.partial(on_jax, args=args, transfers=transfers)
     contenders = {
         "autograph": make(autograph.function(plain, backend="xla")),
-        "jax": make(PORTS[name]["jax"]),
+        "jax": make(PORTS[name]),
     }
     if with_cupy and name in LARGER:
         contenders["cupy"] = on_cupy(name, args, transfers)

@@ -44,7 +44,7 @@ def contender(who, name, plain):
         return plain
     if who == "autograph":
         return importlib.import_module("autograph").function(plain)
-    port = importlib.import_module("ports").PORTS[name][who]
+    port = importlib.import_module(f"ports.with_{who}").PORTS[name]
     if who == "numba":
         return port
     fetch = importlib.import_module("jax").device_get

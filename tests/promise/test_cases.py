@@ -5,13 +5,13 @@ import functools
 import pytest
 
 import autograph
-import reported_cases
 import shortcut_cases
 from parity import BACKENDS, assert_same
+from reported_cases import flow, source, state, values
 
 CASES = {
     name: case
-    for module in (reported_cases, shortcut_cases)
+    for module in (source, state, values, flow, shortcut_cases)
     for name, case in vars(module).items()
     if name.startswith("case_")
 }

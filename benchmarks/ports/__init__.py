@@ -1,0 +1,1 @@
+"""Hand ports of the workloads, a module for each rival."""
