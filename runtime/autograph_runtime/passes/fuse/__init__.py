@@ -13,8 +13,10 @@ from collections.abc import Callable
 from autograph_runtime.graph.aliasing import Aliasing
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Value
+from autograph_runtime.ops.fused import fused
 from autograph_runtime.passes.fuse.checks import separate_checks
 from autograph_runtime.passes.fuse.iteration import blocks_of, can_iterate, source_axes
+from autograph_runtime.passes.fuse.layouts import Layouts
 from autograph_runtime.passes.fuse.masks import expand_masks
 from autograph_runtime.passes.fuse.partition import Step, partition
 from autograph_runtime.passes.fuse.products import expand_products
@@ -35,7 +37,7 @@ def fuse(graph: Graph, supports: Callable[[Node], bool] = lambda _: True) -> Gra
     for prepare in (find_rolls, expand_masks, expand_products, sink_slices, separate_checks):
         graph = prepare(graph, fusable)
     graph = forward_sizes(graph)
-    aliasing = Aliasing(graph)
+    aliasing, layouts = Aliasing(graph), Layouts(graph)
     plans = {block: partition(block, aliasing, fusable) for block in blocks_of(graph)}
     needed = _needed_outside_groups(plans)
     for block, steps in plans.items():
@@ -45,6 +47,8 @@ def fuse(graph: Graph, supports: Callable[[Node], bool] = lambda _: True) -> Gra
             if step.group or not _is_mere_view(step.node) or step.node.output in needed
         ]
     for node in graph.walk():
+        if node.op is fused:
+            layouts.mark(node)
         for output in node.outputs:
             output.node = node
     recycle_buffers(graph)

@@ -53,9 +53,15 @@ def can_iterate(node: Node) -> bool:
     if node.op is not ops.assign or not space.is_array:
         return space.is_array
     surplus = node.inputs[1].tensor.shape[: -space.ndim or None]
-    fits = not surplus or (set(surplus) == {1} and not node.attrs.get("out"))
-    # A target with no order may overlap itself.
-    return fits and space.order is not None
+    return not surplus or (set(surplus) == {1} and not node.attrs.get("out"))
+
+
+def likely_order(node: Node) -> Order | None:
+    """The order of the array that a node iterates over, by its type or else by `layouts`."""
+    order, guess = iterated(node).order, node.attrs.get("guess")
+    if order is None and guess:
+        order = (guess.inputs if _iterates_input(node) else guess.outputs)[0]
+    return order
 
 
 def axis_order(node: Node) -> Order:
@@ -63,7 +69,7 @@ def axis_order(node: Node) -> Order:
     space = iterated(node)
     source: Node | None = node
     while source and can_iterate(source):
-        if order := iterated(source).order:
+        if order := likely_order(source):
             return order
         operands = [value for value in source.inputs if value.tensor.ndim == space.ndim]
         for operand in operands:
@@ -76,8 +82,11 @@ def axis_order(node: Node) -> Order:
 
 def iterated(node: Node) -> TensorType:
     """The array for each of whose items the node takes one step."""
-    over_input = node.op is ops.assign or node.op in REDUCTIONS
-    return (node.inputs if over_input else node.outputs)[0].tensor
+    return (node.inputs if _iterates_input(node) else node.outputs)[0].tensor
+
+
+def _iterates_input(node: Node) -> bool:
+    return node.op is ops.assign or node.op in REDUCTIONS
 
 
 def reduced_axes(node: Node) -> Sequence[int]:

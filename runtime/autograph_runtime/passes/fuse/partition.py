@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from autograph_runtime import ops
 from autograph_runtime.graph.aliasing import Aliasing
 from autograph_runtime.graph.dependencies import dependencies, used_values
 from autograph_runtime.graph.nodes import Block, Node, Value
@@ -21,8 +22,10 @@ from autograph_runtime.passes.fuse.iteration import (
     Fusable,
     base_of,
     is_order_sensitive,
+    likely_order,
     source_axes,
 )
+from autograph_runtime.passes.fuse.layouts import is_open
 
 _WINDOW = 64
 """How many steps back a partner may be. It keeps the search for cycles short."""
@@ -63,12 +66,19 @@ def _members(block: Block, fusable: Fusable) -> tuple[set[Node], set[Value]]:
     members: set[Node] = set()
     stored = set(map(base_of, block.results))
     for node in reversed(block.nodes):
-        # Only NumPy can lay out a result whose order depends on the run.
-        if fusable(node) and all(v.tensor.order is not None for v in node.outputs if v in stored):
+        if fusable(node) and _can_lay_out(node, stored):
             members.add(node)
         elif source_axes(node) is None:
             stored.update(map(base_of, used_values(node)))
     return members, stored
+
+
+def _can_lay_out(node: Node, stored: Set[Value]) -> bool:
+    """Only NumPy can make or write to an array for whose order there is not even a guess."""
+    if node.op is ops.assign:
+        return likely_order(node) is not None
+    is_guessed = "guess" in node.attrs and all(node.attrs["guess"].outputs)
+    return is_guessed or not any(is_open(output) for output in node.outputs if output in stored)
 
 
 def _steps(block: Block, aliasing: Aliasing, fusable: Fusable) -> list[Step]:

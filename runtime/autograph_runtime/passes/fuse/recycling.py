@@ -21,6 +21,7 @@ from autograph_runtime.passes.fuse.iteration import (
     is_itemwise,
     operand_references,
 )
+from autograph_runtime.passes.fuse.layouts import is_open
 from autograph_runtime.passes.fuse.sizes import Sizes
 
 _LEAST_BYTES = 2**17
@@ -89,7 +90,7 @@ def _overwrite(node: Node, place: int, sizes: Sizes) -> Value | None:
         for reference in operand_references(member, loops[member])
         if reference.base is param
     }
-    if any(written == place for written, _ in node.attrs["overlaps"]):
+    if is_open(param) or any(written == place for written, _ in node.attrs["overlaps"]):
         return None
     for number, result in enumerate(body.results):
         maker = result.node
@@ -101,6 +102,9 @@ def _overwrite(node: Node, place: int, sizes: Sizes) -> Value | None:
                 "loops": (*node.attrs["loops"], loops[maker]),
                 "overlaps": (*node.attrs["overlaps"], (place, place)),
             }
+            if guess := node.attrs.get("guess"):
+                outputs = guess.outputs[:number] + guess.outputs[number + 1 :]
+                node.attrs = {**node.attrs, "guess": guess._replace(outputs=outputs)}
             del body.results[number]
             return node.outputs.pop(number)
     return None

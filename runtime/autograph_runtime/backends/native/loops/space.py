@@ -10,7 +10,7 @@ from llvmlite import ir
 from autograph_runtime import ops
 from autograph_runtime.backends.native import scalars
 from autograph_runtime.backends.native.context import Context
-from autograph_runtime.backends.native.loops import arithmetic, support
+from autograph_runtime.backends.native.loops import arithmetic, guesses, support
 from autograph_runtime.backends.native.symbols import I8
 from autograph_runtime.backends.native.values import (
     Array,
@@ -96,6 +96,8 @@ class Space:
         """The inputs that are assigned to."""
 
         context.fall_back_unless(arithmetic.all_of(self.builder, self._usual_case()))
+        for target in self.targets:
+            guesses.assume_distinct_items(context, self.inputs[target.base])
         for result, output in zip(self.block.results, node.outputs, strict=True):
             self._allocate(result, output)
         self.streams = {place: _stream(place, array) for place, array in self.arrays.items()}
@@ -226,7 +228,7 @@ class Space:
             return
         self.results[place] = output
         if output.tensor.is_array:
-            self.arrays[place] = self.context.allocate(output, shape)
+            self.arrays[place] = guesses.allocate(self.context, output, shape)
         else:
             self.arrays[place] = self.context.temporary(array_type(output.tensor.dtype, ()))
 

@@ -8,6 +8,7 @@ from llvmlite import ir
 from autograph_runtime import ops
 from autograph_runtime.backends.native import scalars
 from autograph_runtime.backends.native.context import Context
+from autograph_runtime.backends.native.loops import guesses
 from autograph_runtime.backends.native.loops.arithmetic import larger, smaller
 from autograph_runtime.backends.native.operations.selection import Selection
 from autograph_runtime.backends.native.operations.traversal import (
@@ -29,7 +30,7 @@ from autograph_runtime.graph.nodes import Node
 def _gather(context: Context, node: Node) -> None:
     builder, array = context.builder, native_array(context, node.inputs[0])
     selection = Selection(context, array, node.attrs["index"], node.inputs[1:])
-    result = selection.picked_first(context.allocate(node.output, selection.shape))
+    result = selection.picked_first(guesses.allocate(context, node.output, selection.shape))
     with selection.parts(checked=True) as (part, place):
         copy_items(context, part, subarray(builder, result, place))
 

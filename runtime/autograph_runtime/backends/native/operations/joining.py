@@ -6,6 +6,7 @@ from dataclasses import replace
 from autograph_runtime import ops
 from autograph_runtime.backends.native import scalars
 from autograph_runtime.backends.native.context import Context
+from autograph_runtime.backends.native.loops import guesses
 from autograph_runtime.backends.native.loops.arithmetic import holds
 from autograph_runtime.backends.native.operations.traversal import (
     converts_silently,
@@ -73,9 +74,9 @@ def _concatenate(context: Context, node: Node) -> None:
         context.require(same_sizes(builder, sizes, others[0]))
     shape = list(parts[0].shape)
     shape[axis] = functools.reduce(functools.partial(add, builder), (p.shape[axis] for p in parts))
-    result = context.allocate(node.output, shape)
+    result = guesses.allocate(context, node.output, shape)
     data = result.data
     for part in parts:
         target = replace(result, data=data, shape=part.shape)
-        copy_items(context, part, target, node.output.tensor.order)
+        copy_items(context, part, target, guesses.order_of(context, node.output))
         data = advance(builder, data, multiply(builder, part.shape[axis], result.strides[axis]))

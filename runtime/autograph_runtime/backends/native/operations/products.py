@@ -13,6 +13,7 @@ from autograph_runtime import ops
 from autograph_runtime.backends.native import numpy_loops
 from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.formula import Real
+from autograph_runtime.backends.native.loops import guesses
 from autograph_runtime.backends.native.loops.arithmetic import all_of, divide_up, holds, smaller
 from autograph_runtime.backends.native.operations import product_kernels, tiled_product
 from autograph_runtime.backends.native.operations.traversal import (
@@ -68,7 +69,7 @@ def _matmul(context: Context, node: Node) -> None:
 
     if output.tensor.is_array:
         core = [left.shape[-2]] * (not is_row) + [right.shape[-1]] * (not is_column)
-        result = context.allocate(output, [*batch, *core])
+        result = guesses.allocate(context, output, [*batch, *core])
     else:
         result = context.temporary(array_type(output.tensor.dtype, ()))
     out = _with_axis(result, len(batch)) if is_row else result

@@ -3,6 +3,7 @@
 from autograph_runtime import ops
 from autograph_runtime.backends.native import scalars
 from autograph_runtime.backends.native.context import Context
+from autograph_runtime.backends.native.loops import guesses
 from autograph_runtime.backends.native.loops.arithmetic import holds
 from autograph_runtime.backends.native.operations.traversal import (
     axes_of,
@@ -25,8 +26,8 @@ def _accumulate(context: Context, node: Node) -> None:
     if not is_closed(ufunc, dtype):
         raise Decline(f"there is no native {ufunc.__name__}.accumulate for {dtype}")
     source = native_array(context, node.inputs[0])
-    result = context.allocate(node.output, source.shape)
-    order = node.output.tensor.order or ()
+    result = guesses.allocate(context, node.output, source.shape)
+    order = guesses.order_of(context, node.output) or ()
     depth = order.index(node.attrs["axis"])
     # Along the innermost axis the total stays in a register, not in the item just written.
     total = context.temporary(array_type(dtype, ())) if depth == len(order) - 1 else None
