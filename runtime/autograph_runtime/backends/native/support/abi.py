@@ -12,7 +12,7 @@ POOLED_OWNERS = 12
 SMALL_STEP = 64
 SMALL_BYTES = 1024
 LARGE_BYTES = 128 * 1024
-RESTING_SLOTS = 8
+RESTING_SLOTS = 16
 RESTING_BYTES = 64 * 2**20
 IMMORTAL = 2**62
 """A count that never falls to zero, not even if threads race on it."""

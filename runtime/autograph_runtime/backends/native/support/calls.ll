@@ -145,7 +145,7 @@ entry:
   call void @enter_python(ptr %call)
   ; The kernel cannot reuse these, so they would add to its peak.
   call void @empty_free_list(ptr %call, ptr %call->large)
-  call ptr @wake_block(i64 0)
+  call ptr @wake_block(ptr @resting_buffers, i64 0, i64 0)
   %signalled = call i32 @PyErr_CheckSignals()
   %is_interrupted = icmp ne i32 %signalled, 0
   br i1 %is_interrupted, label %fail, label %box

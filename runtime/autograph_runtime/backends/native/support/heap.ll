@@ -12,8 +12,10 @@ declare void @free(ptr)
 declare i32 @madvise(ptr, i64, i32)
 declare ptr @PyCapsule_New(ptr, ptr, ptr)
 
-@resting = internal global [$RESTING_SLOTS x ptr] zeroinitializer
-@resting_bytes = internal global i64 0
+; Each pool is the bytes that it holds, and its slots. A list can use any block, since it may grow
+; into it, so the blocks of lists rest apart from those of buffers.
+@resting_buffers = internal global { i64, [$RESTING_SLOTS x ptr] } zeroinitializer
+@resting_lists = internal global { i64, [$RESTING_SLOTS x ptr] } zeroinitializer
 
 ; A NumPy memory handler (NEP 49), through which an array can own a buffer that was made here.
 @handler = internal constant { [9 x i8], [118 x i8], i8, ptr, ptr, ptr, ptr, ptr } {
@@ -56,23 +58,23 @@ define internal ptr @handler_realloc(ptr %context, ptr %old, i64 %bytes) #1 {
 
 define internal void @handler_free(ptr %context, ptr %data, i64 %bytes) #1 {
   %size = call i64 @rounded(i64 %bytes)
-  call void @give_block(ptr %data, i64 %size)
+  call void @give_block(ptr @resting_buffers, ptr %data, i64 %size)
   ret void
 }
 
-define internal void @give_block(ptr %data, i64 %size) #1 {
+define internal void @give_block(ptr %pool, ptr %data, i64 %size) #1 {
 entry:
   %is_large = icmp uge i64 %size, $LARGE_BYTES
   br i1 %is_large, label %count, label %discard
 count:
-  %before = atomicrmw add ptr @resting_bytes, i64 %size monotonic
+  %before = atomicrmw add ptr %pool, i64 %size monotonic
   %after = add i64 %before, %size
   store i64 %size, ptr %data
   %has_room = icmp ule i64 %after, $RESTING_BYTES
   br i1 %has_room, label %offer, label %uncount
 offer:
   %index = phi i64 [ 0, %count ], [ %following, %next ]
-  %slot = getelementptr ptr, ptr @resting, i64 %index
+  %slot = getelementptr { i64, [$RESTING_SLOTS x ptr] }, ptr %pool, i64 0, i32 1, i64 %index
   %outcome = cmpxchg ptr %slot, ptr null, ptr %data release monotonic
   %is_placed = extractvalue { ptr, i1 } %outcome, 1
   br i1 %is_placed, label %done, label %next
@@ -81,7 +83,7 @@ next:
   %has_more = icmp ult i64 %following, $RESTING_SLOTS
   br i1 %has_more, label %offer, label %uncount
 uncount:
-  atomicrmw sub ptr @resting_bytes, i64 %size monotonic
+  atomicrmw sub ptr %pool, i64 %size monotonic
   br label %discard
 discard:
   call void @free(ptr %data)
@@ -90,28 +92,28 @@ done:
   ret void
 }
 
-; A resting block that is less than twice too large. With a `size` of 0, this frees them all.
-define internal ptr @wake_block(i64 %size) #1 {
+; A resting block with less than `slack` bytes over `size`. With no slack, this frees them all.
+define internal ptr @wake_block(ptr %pool, i64 %size, i64 %slack) #1 {
 entry:
-  %total = load atomic i64, ptr @resting_bytes monotonic, align 8
+  %total = load atomic i64, ptr %pool monotonic, align 8
   %is_empty = icmp eq i64 %total, 0
   br i1 %is_empty, label %none, label %take
 take:
   %index = phi i64 [ 0, %entry ], [ %following, %next ]
-  %slot = getelementptr ptr, ptr @resting, i64 %index
+  %slot = getelementptr { i64, [$RESTING_SLOTS x ptr] }, ptr %pool, i64 0, i32 1, i64 %index
   %data = atomicrmw xchg ptr %slot, ptr null acquire
   %is_vacant = icmp eq ptr %data, null
   br i1 %is_vacant, label %next, label %measure
 measure:
   %found = load i64, ptr %data
-  atomicrmw sub ptr @resting_bytes, i64 %found monotonic
+  atomicrmw sub ptr %pool, i64 %found monotonic
   %excess = sub i64 %found, %size
-  %fits = icmp ult i64 %excess, %size
+  %fits = icmp ult i64 %excess, %slack
   br i1 %fits, label %done, label %return
 return:
-  %is_clearing = icmp eq i64 %size, 0
+  %is_clearing = icmp eq i64 %slack, 0
   %kept_size = select i1 %is_clearing, i64 0, i64 %found
-  call void @give_block(ptr %data, i64 %kept_size)
+  call void @give_block(ptr %pool, ptr %data, i64 %kept_size)
   br label %next
 next:
   %following = add i64 %index, 1
@@ -130,7 +132,7 @@ entry:
   %is_large = icmp uge i64 %size, $LARGE_BYTES
   br i1 %is_large, label %wake, label %choose
 wake:
-  %woken = call ptr @wake_block(i64 %size)
+  %woken = call ptr @wake_block(ptr @resting_buffers, i64 %size, i64 %size)
   %is_missing = icmp eq ptr %woken, null
   br i1 %is_missing, label %evict, label %reuse
 reuse:
@@ -138,7 +140,7 @@ reuse:
   call void @llvm.memset.p0.i64(ptr %woken, i8 0, i64 %cleared_bytes, i1 false)
   ret ptr %woken
 evict:
-  call ptr @wake_block(i64 0)
+  call ptr @wake_block(ptr @resting_buffers, i64 0, i64 0)
   br label %choose
 choose:
   br i1 %must_clear, label %cleared, label %raw

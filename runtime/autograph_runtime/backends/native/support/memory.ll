@@ -69,11 +69,7 @@ visit:
   %has_data = icmp ne ptr %data, null
   br i1 %has_data, label %free_data, label %drop
 free_data:
-  %kind = load i64, ptr %owner->kind
-  %capacity = load i64, ptr %owner->capacity
-  %is_buffer = icmp eq i64 %kind, $KIND_BUFFER
-  %size = select i1 %is_buffer, i64 %capacity, i64 0
-  call void @give_block(ptr %data, i64 %size)
+  call void @give_data(ptr %owner, ptr %data)
   br label %drop
 drop:
   call void @drop_objects(ptr %owner)
@@ -86,6 +82,31 @@ next:
   %fewer = sub i64 %left, 1
   br label %test
 done:
+  ret void
+}
+
+; Lets go of the block of a buffer or a list.
+define internal void @give_data(ptr %owner, ptr %data) #0 {
+entry:
+  %has_none = icmp eq ptr %data, null
+  br i1 %has_none, label %other, label %choose
+choose:
+  %kind = load i64, ptr %owner->kind
+  switch i64 %kind, label %other [ i64 $KIND_BUFFER, label %buffer
+                                   i64 $KIND_LIST, label %list
+                                   i64 $KIND_LIST_OF_OWNERS, label %list ]
+buffer:
+  %size = load i64, ptr %owner->capacity
+  call void @give_block(ptr @resting_buffers, ptr %data, i64 %size)
+  ret void
+list:
+  %capacity = load i64, ptr %owner->capacity
+  %stride = load i64, ptr %owner->stride
+  %bytes = mul i64 %capacity, %stride
+  call void @give_block(ptr @resting_lists, ptr %data, i64 %bytes)
+  ret void
+other:
+  call void @free(ptr %data)
   ret void
 }
 
@@ -253,7 +274,7 @@ item:
   %following = add i64 %index, 1
   br label %test
 done:
-  call void @free(ptr %data)
+  call void @give_data(ptr %owner, ptr %data)
   store ptr null, ptr %owner->data
   call void @push(ptr %call->spare, ptr %owner)
   ret void
@@ -320,6 +341,25 @@ entry:
   %stride = load i64, ptr %list->stride
   %bytes = mul i64 %capacity, %stride
   %old = load ptr, ptr %list->data
+  %old_capacity = load i64, ptr %list->capacity
+  %old_bytes = mul i64 %old_capacity, %stride
+  %was_small = icmp ult i64 %old_bytes, $LARGE_BYTES
+  %is_large = icmp uge i64 %bytes, $LARGE_BYTES
+  %turns_large = and i1 %was_small, %is_large
+  br i1 %turns_large, label %wake, label %extend
+wake:
+  %woken = call ptr @wake_block(ptr @resting_lists, i64 %bytes, i64 $RESTING_BYTES)
+  %is_missing = icmp eq ptr %woken, null
+  br i1 %is_missing, label %extend, label %move
+move:
+  %room = load i64, ptr %woken
+  %woken_capacity = udiv i64 %room, %stride
+  call void @llvm.memcpy.p0.p0.i64(ptr %woken, ptr %old, i64 %old_bytes, i1 false)
+  call void @free(ptr %old)
+  store ptr %woken, ptr %list->data
+  store i64 %woken_capacity, ptr %list->capacity
+  ret ptr %woken
+extend:
   %data = call ptr @realloc(ptr %old, i64 %bytes)
   %failed = icmp eq ptr %data, null
   br i1 %failed, label %done, label %grown
