@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograph.trace.control.branches import branch
+from autograph.trace.core.context import trace
 from autograph.trace.core.emit import emit
 from autograph.trace.core.values import Staged, is_array, is_number
 from autograph.trace.numpy.arrays import (
@@ -132,6 +133,8 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
 def _rolled(array: Staged, shift: Any, axis: int) -> Any:
     size = size_of(array, axis)
     moved = python_op(operator.mod, shift, larger(size, 1))
+    if trace().open_gradients and array.tensor.c_ordered:
+        return emit(ops.roll, array, moved, axis=axis)
     kept = minus(size, moved)
     result = new_like(None, array)
     before = [slice(None)] * axis

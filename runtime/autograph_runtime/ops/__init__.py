@@ -20,7 +20,7 @@ from autograph_runtime.ops.numbers import NUMBER_OPS, NumberOp
 from autograph_runtime.ops.products import matmul
 from autograph_runtime.ops.random import draw
 from autograph_runtime.ops.reductions import accumulate, argmax, argmin, reduce
-from autograph_runtime.ops.shapes import broadcast_to, reshape, size, transpose
+from autograph_runtime.ops.shapes import broadcast_to, reshape, roll, size, transpose
 from autograph_runtime.ops.ufuncs import Elementwise, astype, elementwise, imag, real, where
 
 __all__ = [
@@ -66,6 +66,7 @@ __all__ = [
     "real",
     "reduce",
     "reshape",
+    "roll",
     "scatter",
     "size",
     "stack",

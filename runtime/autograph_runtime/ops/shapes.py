@@ -56,6 +56,24 @@ class Transpose(Op):
         return Effects(views=(0,), reads_items=False)
 
 
+class Roll(Op):
+    """`np.roll(array, shift, axis)` of an array in C order, for a shift within the axis's size.
+
+    A derivative sees one pure step in it. `simplify` then spells it as two assignments.
+    """
+
+    def infer(self, node: Node) -> Sequence[Type]:
+        source = node.inputs[0].tensor
+        known_ints(node.inputs[1:])
+        if not source.c_ordered:
+            raise TypeError("the array must be in C order")
+        return [array_type(source.dtype, source.shape)]
+
+    def kernel(self, node: Node) -> Kernel:
+        axis = node.attrs["axis"]
+        return lambda array, shift: np.roll(array, shift, axis)
+
+
 class Reshape(Op):
     """`reshape(array, *sizes)` in C order: a view where the strides allow. One size may be -1."""
 
@@ -115,6 +133,7 @@ class BroadcastTo(Op):
 
 
 size = Size("size")
+roll = Roll("roll")
 transpose = Transpose("transpose")
 reshape = Reshape("reshape")
 broadcast_to = BroadcastTo("broadcast_to")

@@ -37,6 +37,8 @@ def _origins(value: Value, axis: int) -> set[Axis]:
 def _sources(node: Node, axis: int) -> list[Axis]:
     if isinstance(node.op, ops.Elementwise) or node.op in (ops.where, ops.astype, ops.accumulate):
         return [(operand, axis) for operand in node.inputs]
+    if node.op is ops.roll:
+        return [(node.inputs[0], axis)]
     if node.op is ops.matmul:
         left, right = node.inputs
         if right.tensor.ndim == 1:

@@ -48,7 +48,7 @@ def zeros_like(term: Term) -> Term:
 
 class Forward:
     def __init__(self, region: Region, storage: Storage, builder: Builder) -> None:
-        self._region, self._storage, self.builder = region, storage, builder
+        self.region, self._storage, self.builder = region, storage, builder
         self._before: defaultdict[Node, Block] = defaultdict(Block)
         self._after: defaultdict[Node, Block] = defaultdict(Block)
         self._starts: defaultdict[Block, Block] = defaultdict(Block)
@@ -57,6 +57,8 @@ class Forward:
         """The nodes that each block is to end with, and its further results."""
         self._passed: defaultdict[Node, list[tuple[Value, list[Value]]]] = defaultdict(list)
         """Further outputs of a loop or branch, with the initial value and each block's result."""
+        self._additions: dict[Node, Block] = {}
+        """Which of those each added node is in."""
         self._shadows: dict[Value, Value] = {}
         self.home = dict(region.home)
         """Like the region's, with the values added here."""
@@ -70,40 +72,46 @@ class Forward:
         self.builder.errstate = errstate
         for node in addition.nodes[start:]:
             self.home.update(dict.fromkeys(node.outputs, home))
+            self._additions[node] = addition
 
     @contextmanager
     def before(self, step: Node) -> Iterator[None]:
-        with self._adding(self._before[nodes_of(step)[0]], self._region.block_of[step]):
+        with self._adding(self._before[nodes_of(step)[0]], self.region.block_of[step]):
             yield
 
     @contextmanager
     def after(self, step: Node) -> Iterator[None]:
-        with self._adding(self._after[nodes_of(step)[-1]], self._region.block_of[step]):
+        with self._adding(self._after[nodes_of(step)[-1]], self.region.block_of[step]):
             yield
 
     @contextmanager
     def once_defined(self, value: Value) -> Iterator[None]:
-        home = self.home.get(value, self._region.body)
+        home = self.home.get(value, self.region.body)
         node = value.node if value in self.home else None
-        with self._adding(self._starts[home] if node is None else self._after[node], home):
+        if node is None:
+            addition = self._starts[home]
+        else:
+            addition = self._additions.get(node) or self._after[node]
+        with self._adding(addition, home):
+            yield
+
+    @contextmanager
+    def ending(self, block: Block) -> Iterator[None]:
+        with self._adding(self._ends[block], block):
             yield
 
     def term(self, value: Value) -> Term:
         return Term(self.builder, value)
 
-    def record(self, value: Value) -> Value:
-        """A tape: a list to which the value is added each time that its block ends."""
-        body, home = self._region.body, self.home[value]
+    def new_tape(self, element: Type) -> Value:
+        body = self.region.body
         with self._adding(self._starts[body], body):
-            tape = self.builder.value(ops.list_new, element=value.type)
-        with self._adding(self._ends[home], home):
-            self.builder.node(ops.list_append, [tape, value])
-        return tape
+            return self.builder.value(ops.list_new, element=element)
 
     def _pass_out(self, node: Node, type_: Type) -> tuple[Value, list[Value]]:
         """Give a loop or branch another output. The caller fills in where it comes from."""
         output = Value(type_, node)
-        self.home[output] = self._region.block_of[node]
+        self.home[output] = self.region.block_of[node]
         self._passed[node].append((output, []))
         return self._passed[node][-1]
 
@@ -118,7 +126,7 @@ class Forward:
         count, output, sources = self._carry(loop, INT)
         with self.before(loop):
             sources.append(lift(self.builder, 0))
-        with self._adding(self._ends[loop.blocks[0]], loop.blocks[0]):
+        with self.ending(loop.blocks[0]):
             sources.append((self.term(count) + 1).value)
         return output
 
@@ -130,7 +138,7 @@ class Forward:
 
     def shadow(self, value: Value) -> Value:
         if value not in self._shadows:
-            node = value.node or self._region.owner.get(self.home.get(value, self._region.body))
+            node = value.node or self.region.owner.get(self.home.get(value, self.region.body))
             if value not in self.home or node is None:
                 self._shadows[value] = self._shadow_of_captured(value)
             elif node.op in LOOPS:
@@ -150,7 +158,7 @@ class Forward:
         held = self._storage.items(self._storage.family(value))
         if held is not None and (held.writers or isinstance(value.type.element, ListType)):
             raise refusal(
-                held.writers[0] if held.writers else self._region.body.nodes[0],
+                held.writers[0] if held.writers else self.region.body.nodes[0],
                 "the gradient cannot follow changes to the items of a list built outside it.",
                 "Copy the items first.",
             )
@@ -204,7 +212,7 @@ class Forward:
 
     def fill_placeholders(self) -> None:
         """A zero cotangent needs the sizes of its array, so a placeholder must have some."""
-        for node in self._region.body.walk():
+        for node in self.region.body.walk():
             if node.op is ops.undefined and is_array(node.output):
                 type_ = node.output.tensor
                 if not type_.is_static and np.issubdtype(type_.dtype, np.inexact):

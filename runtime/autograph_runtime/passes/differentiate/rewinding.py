@@ -15,7 +15,7 @@ from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.passes.differentiate.activity import has_cotangent
 from autograph_runtime.passes.differentiate.scope import Scope, Sweep
-from autograph_runtime.passes.differentiate.storage import Family, is_exact_view
+from autograph_runtime.passes.differentiate.storage import Family, is_array, is_sure_view
 from autograph_runtime.passes.differentiate.terms import Term
 
 _READERS = {ops.store: ops.load, ops.assign: ops.astype, ops.scatter: ops.gather}
@@ -40,7 +40,7 @@ def _visible(sweep: Sweep, family: Family) -> list[Value]:
         member
         for member in family.members
         if member not in region.home
-        or (region.home[member] is region.body and not is_exact_view(member.node))
+        or (region.home[member] is region.body and not is_sure_view(member.node))
     ]
 
 
@@ -56,6 +56,7 @@ def undo(scope: Scope, write: Node) -> None:
         term = forward.term(target)
         whole = write.op is ops.assign
         old = term.copy() if whole else term.emit(_READERS[write.op], term, *operands, **attrs)
+    scope.sweep.copies.update(filter(is_array, [old.value]))
     indices = [scope.contents(operand, write) for operand in operands]
     old.perform(write.op, scope.fetch(target), scope.fetch(old.value), *indices, **attrs)
 

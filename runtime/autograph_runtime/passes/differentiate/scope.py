@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from autograph_runtime import ops
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.nodes import Block, Node, Value
+from autograph_runtime.graph.types import TensorType
+from autograph_runtime.passes.differentiate import tapes
 from autograph_runtime.passes.differentiate.activity import Activity
 from autograph_runtime.passes.differentiate.broadcasting import itemwise, unstretched
 from autograph_runtime.passes.differentiate.forward import Forward, zeros_like
@@ -23,18 +25,23 @@ from autograph_runtime.passes.differentiate.storage import (
     Storage,
     is_array,
     is_exact_view,
+    is_fresh,
     is_list,
+    is_sure_view,
 )
-from autograph_runtime.passes.differentiate.terms import Size, Term, appending_to, lift
+from autograph_runtime.passes.differentiate.terms import Size, Term, appending_to
+from autograph_runtime.passes.flow import LOOPS
 
 _CHEAP = frozenset(
     """
     add subtract multiply negative less less_equal greater greater_equal equal not_equal convert
+    divide square roll py.truediv
     load size py.add py.sub py.mul py.neg py.floordiv py.mod py.lt py.le py.gt py.ge py.eq py.ne
     """.split()  # noqa: SIM905
 )
 """Ops that cost less to run again than to keep on a tape."""
 
+_SMALL_PRODUCT = 4
 _DEEPEST_RECOMPUTATION = 6
 
 
@@ -50,6 +57,24 @@ class Sweep:
     """The families whose writes the reverse sweep undoes, to find their items as they were."""
     copied_in_loops: set[Family] = field(default_factory=set)
     """The other families whose overwritten items it needs, once for each trip of a loop."""
+    copies: set[Value] = field(default_factory=set)
+    """What the forward sweep has saved of arrays that it goes on to overwrite."""
+
+
+def _is_cheap(node: Node) -> bool:
+    if node.op is ops.matmul:
+        return all(0 < (operand.tensor.size or 0) <= _SMALL_PRODUCT for operand in node.inputs)
+    if node.op.name == "power":
+        exponent = node.inputs[1]
+        return not exponent.tensor.ndim and exponent.constant in (2, 3)
+    return node.op.name in _CHEAP
+
+
+def _is_no_larger(value: Value, other: Value) -> bool:
+    first, second = value.type, other.type
+    if not (isinstance(first, TensorType) and isinstance(second, TensorType)):
+        return False
+    return first.shape in ((), second.shape) and first.dtype.itemsize <= second.dtype.itemsize
 
 
 class Scope:
@@ -83,31 +108,49 @@ class Scope:
         return Term(self.builder, scope.known.get(value, value))
 
     def _recover(self, value: Value) -> Value:
-        node = value.node
-        if node is not None and (self._is_view(node) or self._is_free(value)):
+        node, forward = value.node, self.sweep.forward
+        if node is not None and (is_sure_view(node) or value not in self._tapes_for(value)):
             inputs = [self.fetch(operand).value for operand in node.inputs]
-            return self.builder.value(node.op, *inputs, **node.attrs)
-        tape = self.sweep.forward.record(value)
-        return self.builder.value(ops.list_pop, tape, lift(self.builder, -1))
+            outer, self.builder.errstate = self.builder.errstate, node.errstate
+            again = self.builder.value(node.op, *inputs, **node.attrs)
+            self.builder.errstate = outer
+            return again
+        if not self._only_items_matter(value):
+            return tapes.keep_itself(forward, value)
+        is_final = not self.sweep.storage.is_mutable(value)
+        return tapes.keep_items(forward, value, is_final, self.fetch)
 
-    @staticmethod
-    def _is_view(node: Node) -> bool:
-        return is_exact_view(node) or node.op is ops.broadcast_to
+    def _only_items_matter(self, value: Value) -> bool:
+        """Of an array that each trip makes anew, and that the reverse sweep does not write."""
+        sweep = self.sweep
+        if not is_array(value) or value not in sweep.storage:
+            return value in sweep.copies
+        family = sweep.storage.family(value)
+        if family in sweep.rewound or sweep.storage.is_changed_by_host(family):
+            return False
+        if value.node is None and sweep.region.owner[self.source].op in LOOPS:
+            value = self.source.results[self.source.params.index(value) - len(self.source.params)]
+        return is_fresh(value) and sweep.region.home.get(value) is self.source
 
-    def _is_free(self, value: Value, depth: int = _DEEPEST_RECOMPUTATION) -> bool:
-        """Whether the value can be had without another tape."""
+    def _tapes_for(self, value: Value, depth: int = _DEEPEST_RECOMPUTATION) -> set[Value]:
+        """The one more value to keep so as to have this one, if any.
+
+        What it is computed from is the better choice, since that may serve for others too.
+        """
         scope, node, storage = self._scope_of(value), value.node, self.sweep.storage
         if scope._outer is None or value in scope.known or value.is_constant:
-            return True
+            return set()
         if node is None or node not in self.sweep.region.time or not depth:
-            return False
-        if not self._is_view(node):
-            if node.op.name not in _CHEAP or storage.is_mutable(value):
-                return False
+            return {value}
+        if not is_sure_view(node):
+            if not _is_cheap(node) or storage.is_mutable(value):
+                return {value}
             changed = any(storage.is_overwritten(operand, node) for operand in node.inputs)
             if changed and node.effects.reads_items:
-                return False
-        return all(self._is_free(operand, depth - 1) for operand in node.inputs)
+                return {value}
+        needed = {each for operand in node.inputs for each in self._tapes_for(operand, depth - 1)}
+        is_cheaper = len(needed) <= 1 and all(_is_no_larger(each, value) for each in needed)
+        return needed if is_cheaper else {value}
 
     def contents(self, value: Value, step: Node) -> Term:
         """An input or output of a step, with the items that it had at that step."""
@@ -121,6 +164,7 @@ class Scope:
             sweep.copied_in_loops.add(family)
         with sweep.forward.after(step) if value in step.outputs else sweep.forward.before(step):
             copy = self.builder.value(ops.astype, value, dtype=value.tensor.dtype, order="K")
+        sweep.copies.add(copy)
         return self.fetch(copy)
 
     def size(self, value: Value, axis: int) -> Size:
@@ -128,7 +172,7 @@ class Scope:
         known = value.tensor.shape[axis]
         if known is not None:
             return known
-        if self._is_free(value):
+        if not self._tapes_for(value):
             return self.fetch(value).size(axis)
         with self.sweep.forward.once_defined(value):
             size = self.builder.value(ops.size, value, axis=axis % value.tensor.ndim)

@@ -44,6 +44,14 @@ def is_list(value: Value) -> bool:
     return isinstance(value.type, ListType)
 
 
+def is_fresh(value: Value) -> bool:
+    """Whether the value is a new array, rather than another name for one."""
+    node = value.node
+    if node is None or node.blocks or node.op in (ops.constant, ops.undefined, ops.unbox):
+        return False
+    return is_array(value) and not (node.effects.views or node.effects.reaches_outside)
+
+
 def is_exact_view(node: Node | None) -> bool:
     """Whether the same op is sure to make a like view, and a writeable one, of a like array."""
     if node is None or not node.inputs or not is_array(node.inputs[0]):
@@ -52,6 +60,11 @@ def is_exact_view(node: Node | None) -> bool:
         source = node.inputs[0].tensor
         return source.c_contiguous or sum(size != 1 for size in source.shape) == 1
     return node.op in (ops.view, ops.transpose, ops.real, ops.imag)
+
+
+def is_sure_view(node: Node | None) -> bool:
+    """Like `is_exact_view`, but the view may be read-only."""
+    return is_exact_view(node) or (node is not None and node.op is ops.broadcast_to)
 
 
 def items_of(node: Node) -> tuple[Value, list[Value]] | None:
@@ -127,6 +140,9 @@ class Storage:
 
     def family(self, value: Value) -> Family:
         return self._families[value]
+
+    def __contains__(self, value: Value) -> bool:
+        return value in self._families
 
     def items(self, family: Family) -> Family | None:
         return family.items and self._current(family.items)

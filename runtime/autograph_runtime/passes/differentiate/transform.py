@@ -10,6 +10,7 @@ from autograph_runtime.passes.differentiate.activity import Activity
 from autograph_runtime.passes.differentiate.forward import Forward
 from autograph_runtime.passes.differentiate.host_calls import watch_host_calls
 from autograph_runtime.passes.differentiate.region import CustomCall, Region
+from autograph_runtime.passes.differentiate.renaming import rename_updates
 from autograph_runtime.passes.differentiate.reverse import check_views, reverse_block
 from autograph_runtime.passes.differentiate.scope import Scope, Sweep
 from autograph_runtime.passes.differentiate.storage import Storage, is_array, is_list
@@ -39,6 +40,7 @@ def differentiate(
     before them, and `seed` is the cotangent of `result`.
     """
     body = Block(nodes=builder.block.nodes[start:], results=[result, *sources])
+    rename_updates(body, custom_calls)
     region = Region(body, custom_calls)
     storage = Storage(region)
     activity = Activity(region, storage, sources, result)

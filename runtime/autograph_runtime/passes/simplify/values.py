@@ -92,6 +92,32 @@ def _reshape(simplifier: Simplifier, node: Node) -> Sequence[Value] | None:
     return [simplifier.builder.value(ops.reshape, copy, *sizes)]
 
 
+def _roll(simplifier: Simplifier, node: Node) -> Sequence[Value]:
+    builder, (array, moved), axis = (
+        simplifier.builder,
+        simplifier.lookup(node.inputs),
+        node.attrs["axis"],
+    )
+    sizes = [
+        builder.value(ops.size, array, axis=each) if size is None else simplifier.constant(size)
+        for each, size in enumerate(array.tensor.shape)
+    ]
+    if sizes[axis].is_constant and moved.is_constant:
+        kept = simplifier.constant(sizes[axis].constant - moved.constant)
+    else:
+        kept = builder.value(ops.NUMBER_OPS[operator.sub], sizes[axis], moved)
+
+    def part(whole: Value, bound: Value, is_tail: bool) -> Value:
+        index = [ops.Slice()] * len(sizes)
+        index[axis] = ops.Slice(is_tail, not is_tail)
+        return builder.value(ops.view, whole, bound, index=tuple(index))
+
+    result = builder.value(ops.empty, *sizes, dtype=array.tensor.dtype)
+    for is_tail in (True, False):
+        builder.node(ops.assign, [part(result, moved, is_tail), part(array, kept, not is_tail)])
+    return [result]
+
+
 def _load(simplifier: Simplifier, node: Node) -> Sequence[Value] | None:
     array, *indices = simplifier.lookup(node.inputs)
     stacked = made_by(array, ops.stack)
@@ -160,6 +186,7 @@ def _with_neutral(neutral: int | bool, commutes: bool = True) -> Rule:
 RULES: dict[Op, Rule] = {
     ops.size: _size,
     ops.reshape: _reshape,
+    ops.roll: _roll,
     ops.load: _load,
     ops.convert: _convert,
     NOT: _not,

@@ -187,15 +187,20 @@ def _imag(g: Term, out: Primal, val: Primal) -> None:
 
 
 def _ranks(array: Term, axis: int) -> Term:
-    type_ = any_layout(np.intp, array.type.shape)
-    return call(type_, np.argsort, array, axis, kind="stable")
+    return call(any_layout(np.intp, array.type.shape), np.argsort, array, axis)
 
 
 def _unsorted(g: Term, before: Term, axis: int, after: Term | None = None) -> Term:
     """The cotangent of an array whose items were put in order, or in the order of `after`."""
     if after is not None:
         g = call(like(g), np.take_along_axis, g, _ranks(after, axis), axis)
-    return call(like(g), np.take_along_axis, g, _ranks(_ranks(before, axis), axis), axis)
+    key = [
+        arange(g.builder, g.size(each)).expand(range(1, g.ndim - each)) for each in range(g.ndim)
+    ]
+    key[axis] = _ranks(before, axis)
+    restored = g.emit(ops.empty, *g.shape, dtype=g.dtype)
+    restored[tuple(key)] = g
+    return restored
 
 
 @rule("np.sort", "np.sort(c, 1) + np.sort(v)", "np.sort(a, None)")

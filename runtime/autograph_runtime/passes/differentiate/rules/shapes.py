@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from autograph_runtime import ops
 from autograph_runtime.passes.differentiate.broadcasting import unbroadcast
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import rule
@@ -20,6 +21,12 @@ def _transpose(g: Term, out: Primal, array: Primal, axes: Sequence[int]) -> None
 @rule("reshape", "c.reshape(3, -1)", "c.T.reshape(-1)")
 def _reshape(g: Term, out: Primal, array: Primal, *sizes: Primal) -> None:
     array.receive(lambda: g.reshape(array.shape))
+
+
+@rule("roll", "np.roll(c, -1, 1) + np.roll(v, 3)")
+def _roll(g: Term, out: Primal, array: Primal, shift: Primal, axis: int) -> None:
+    source = g if g.type.c_ordered else g.copy()
+    array.receive(lambda: g.emit(ops.roll, source, array.size(axis) - shift, axis=axis))
 
 
 @rule("broadcast_to", "np.broadcast_to(v[:, None], (2, 3, 4))")
