@@ -1,8 +1,8 @@
 """`np.tensordot` and `np.einsum`, as matrix products or as sums of products."""
 
+import contextlib
 import functools
 import operator
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,18 +16,22 @@ from autograph.trace.numpy.arrays import (
     cast,
     copied,
     ignoring,
+    is_known,
     reshaped,
     transposed,
     ufunc,
     with_axes,
 )
+from autograph.trace.numpy.generic import sized_call
 from autograph.trace.numpy.indexing import pick
 from autograph.trace.numpy.products import matmul
 from autograph.trace.numpy.reductions import reduce
-from autograph.trace.numpy.registry import decline_unless, rule
+from autograph.trace.numpy.registry import Decline, decline_unless, rule
 from autograph.trace.numpy.sizes import as_axes, is_integer, product, python_op, require, size_of
-
-_SUBSCRIPTS = re.compile(r"([a-zA-Z]+)(?:,([a-zA-Z]+))?(?:->([a-zA-Z]*))?")
+from autograph_runtime.graph.nodes import AlwaysRaises
+from autograph_runtime.graph.types import Shape
+from autograph_runtime.ops.inference import broadcast
+from autograph_runtime.ops.subscripts import Subscripts, spell_out
 
 
 def _sizes(array: Staged, axes: Sequence[int]) -> list[Any]:
@@ -93,31 +97,37 @@ def _vecdot(x1: Any, x2: Any, /) -> Any:
     return reduce(np.add, ufunc(np.multiply, left, right), -1)
 
 
-def _labels(subscripts: Any) -> tuple[list[str], str]:
-    """The labels of one or two operands and of the result. None repeats a label."""
-    decline_unless(isinstance(subscripts, str))
-    found = _SUBSCRIPTS.fullmatch(subscripts.replace(" ", ""))
-    decline_unless(found)
-    first, second, result = found.groups()  # type: ignore[union-attr]
-    every = first + (second or "")
-    if result is None:
-        result = "".join(sorted(label for label in every if every.count(label) == 1))
-    operands = [first, second] if second else [first]
-    decline_unless(all(len(set(labels)) == len(labels) for labels in (*operands, result)))
-    decline_unless(set(result) <= set(every))
-    return operands, result
-
-
 @rule(np.einsum)
-def _einsum(subscripts: Any, /, *operands: Any) -> Any:
-    labels, kept = _labels(subscripts)
+def _einsum(subscripts: Any, /, *operands: Any, **options: Any) -> Any:
     arrays = [as_array(operand) for operand in operands]
-    decline_unless([array.tensor.ndim for array in arrays] == list(map(len, labels)))
+    found = spell_out(subscripts, [array.tensor.ndim for array in arrays])
+    if found is None or found.repeats_a_letter:
+        raise Decline
+    if not options and len(arrays) <= 2 and all(found.operands):
+        with contextlib.suppress(Decline):
+            return _in_core_ops(found, arrays)
+    decline_unless(set(options) <= {"optimize"} and is_known(options))
+    return sized_call(_result_shape(found, arrays), np.einsum, subscripts, *arrays, **options)
+
+
+def _result_shape(subscripts: Subscripts, arrays: Sequence[Staged]) -> Shape:
+    shapes = (
+        tuple(dict(zip(labels, array.tensor.shape, strict=True)).get(c, 1) for c in subscripts.kept)
+        for array, labels in zip(arrays, subscripts.operands, strict=True)
+    )
+    try:
+        return broadcast(*shapes)
+    except AlwaysRaises:
+        raise Decline from None
+
+
+def _in_core_ops(subscripts: Subscripts, arrays: Sequence[Staged]) -> Any:
+    labels, kept = subscripts
     dtype = np.result_type(*(array.tensor.dtype for array in arrays))
     decline_unless(dtype.kind != "b" and dtype != np.float16)
     if len(arrays) == 1 and len(kept) == len(labels[0]):
         return transposed(arrays[0], [labels[0].index(label) for label in kept])
-    decline_unless(len(kept) < 2 or _gives_c_order(subscripts, arrays))
+    decline_unless(len(kept) < 2 or _gives_c_order(str(subscripts), arrays))
     arrays = [cast(array, dtype) for array in arrays]
     with ignoring("divide", "over", "under", "invalid"):
         result = _evaluate(arrays, labels, kept)

@@ -23,7 +23,7 @@ from autograph.trace.numpy.sizes import product, python_op, shape_of
 from autograph.trace.numpy.stand_ins import templates, trial, trial_if_empty
 from autograph_runtime import ops
 from autograph_runtime.graph.template import Operand, fill, leaves, map_leaves
-from autograph_runtime.graph.types import BOOL, TensorType, laid_out, type_of
+from autograph_runtime.graph.types import BOOL, Shape, TensorType, laid_out, type_of
 from autograph_runtime.ops import traits
 from autograph_runtime.ops.long_tail import library_name
 
@@ -41,6 +41,13 @@ def generic(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return NotImplemented
 
 
+def sized_call(shape: Shape, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Like `generic`, for a rule that knows sizes of the result which no trial could promise."""
+    name = library_name(function)
+    assert name is not None
+    return _Call(function, name, args, kwargs, shape).stage()
+
+
 def _known_if_flag(leaf: Any) -> Any:
     """A flag may decide the result's rank, as `keepdims` does, or how many results there are."""
     return concrete_if_possible(leaf) if is_tensor(leaf) and leaf.type == BOOL else leaf
@@ -53,8 +60,9 @@ class _Call:
         name: str,
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
+        shape: Shape | None = None,
     ) -> None:
-        self.function, self.name = function, name
+        self.function, self.name, self.shape = function, name, shape
         self.operands: list[Staged] = []
         self.args, self.kwargs = templates((args, kwargs), self.operands)
         self.tensors = [operand.tensor for operand in self.operands if is_tensor(operand)]
@@ -158,6 +166,8 @@ class _Call:
 
     def _loose_shape(self, seen: TensorType) -> tuple[int | None, ...]:
         first = self.operands[0]
+        if self.shape is not None:
+            return self.shape
         if self.name == "np.argwhere":
             return None, seen.shape[1]
         keeps_shape = traits.has(self.name, traits.KEEPS_SHAPE) and self.args[:1] == (Operand(0),)

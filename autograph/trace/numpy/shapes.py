@@ -18,6 +18,7 @@ from autograph.trace.numpy.arrays import (
     transposed,
     with_axes,
 )
+from autograph.trace.numpy.generic import sized_call
 from autograph.trace.numpy.indexing import along, pick
 from autograph.trace.numpy.registry import decline_unless, rule
 from autograph.trace.numpy.sizes import (
@@ -189,6 +190,23 @@ def diagonal(a: Any) -> Any:
     length, step = smaller(*shape_of(matrix)), plus(size_of(matrix, 1), 1)
     line = pick(reshaped(matrix, [-1]), slice(0, times(length, step), step))
     return emit(ops.broadcast_to, line, length)
+
+
+@rule(np.lib.stride_tricks.sliding_window_view)
+def _windows(x: Any, window_shape: Any, axis: Any = None) -> Any:
+    """NumPy makes the view. What this adds is its sizes, by which loops over it are unrolled."""
+    array, widths = with_axes(x), as_sizes(window_shape)
+    axes = as_axes(axis, array.tensor.ndim)
+    decline_unless(len(axes) == len(widths))
+    known = [width if type(width) is int else None for width in widths]
+    shape = list(array.tensor.shape)
+    for each, width in zip(axes, known, strict=True):
+        size = shape[each]
+        shape[each] = None if size is None or width is None else size - width + 1
+    decline_unless(all(size is None or size > 0 for size in [*shape, *known]))
+    return sized_call(
+        (*shape, *known), np.lib.stride_tricks.sliding_window_view, array, widths, axis=axes
+    )
 
 
 def _pieces(array: Staged, axis: int, cuts: Any) -> list[Any]:

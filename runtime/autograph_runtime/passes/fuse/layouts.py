@@ -8,7 +8,7 @@ these orders and no unknown size is below 2, then NumPy gives the results those 
 that tests the premise may rely on the conclusion. A wrong guess costs only time.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,11 +17,15 @@ import numpy as np
 from autograph_runtime import ops
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import AlwaysRaises, Block, Node, Value
-from autograph_runtime.graph.types import Order, TensorType, c_order, laid_out
+from autograph_runtime.graph.types import Order, TensorType, c_order, laid_out, layout_of
+from autograph_runtime.ops.fused import fused
+from autograph_runtime.ops.inference import asking_numpy, stand_in
+from autograph_runtime.ops.subscripts import of_plain_call
 from autograph_runtime.passes.fuse.iteration import is_itemwise, source_axes
 
+_EINSUM = ops.library(np.einsum)
 _FOLLOW_ONE = (ops.view, ops.real, ops.imag, ops.reduce, ops.accumulate, ops.gather)
-_FOLLOW_SEVERAL = (ops.matmul, ops.concatenate)
+_FOLLOW_SEVERAL = (ops.matmul, ops.concatenate, _EINSUM)
 _WINDOWS = ops.library(np.lib.stride_tricks.sliding_window_view)
 
 
@@ -40,6 +44,19 @@ class Guess(NamedTuple):
 
 def is_open(value: Value) -> bool:
     return isinstance(value.type, TensorType) and value.type.order is None
+
+
+def wins_tie(node: Node, place: int, outer: int, inner: int) -> bool:
+    """Whether NumPy is sure to put one axis of an input outside another that has the same stride.
+
+    It leaves such axes as they come, so a transpose on the way may change their order.
+    """
+    if node.op is _EINSUM and (subscripts := of_plain_call(node)):
+        letters = subscripts.operands[place]
+        return subscripts.every.index(letters[outer]) < subscripts.every.index(letters[inner])
+    if node.op is fused:
+        return outer < inner and all(each.op is not ops.transpose for each in node.blocks[0].nodes)
+    return False
 
 
 class Layouts:
@@ -86,15 +103,16 @@ class Layouts:
         """What the op's own type rule gives under the premise."""
         operands = []
         for value in node.inputs:
-            type_, order = value.tensor, self._order(value)
-            if order is None:
+            if (order := self._order(value)) is None:
                 return None
-            if type_.is_array:
+            if (type_ := value.tensor).is_array:
                 if node.op not in _FOLLOW_ONE:
                     type_ = replace(type_, shape=tuple(1 if n == 1 else 2 for n in type_.shape))
                 value = Value(laid_out(type_, order, contiguous=False))
             operands.append(value)
         try:
+            if node.op is _EINSUM:
+                return _of_trial(node, operands)
             result = node.op.infer(replace(node, inputs=operands))[0]
         except AlwaysRaises:
             return None
@@ -114,6 +132,15 @@ class Layouts:
             return _of_windows(node, first, result) if first else None
         is_like_first = isinstance(node.op, ops.Library) and len(first or ()) == result.ndim
         return first if is_like_first else c_order(result.ndim)
+
+
+def _of_trial(node: Node, operands: Sequence[Value]) -> Order | None:
+    assert isinstance(node.op, ops.Library)
+    if node.attrs["writes"]:
+        return None
+    with asking_numpy():
+        result = node.op.unchecked_kernel(node)(*(stand_in(value.tensor) for value in operands))
+    return layout_of(result)[0] if np.ndim(result) == node.output.tensor.ndim else None
 
 
 def _of_windows(node: Node, source: Order, result: TensorType) -> Order | None:

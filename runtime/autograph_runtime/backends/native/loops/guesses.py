@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from llvmlite import ir
 
-from autograph_runtime import ops
 from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.loops.arithmetic import all_of
 from autograph_runtime.backends.native.values import (
@@ -18,14 +17,16 @@ from autograph_runtime.backends.native.values import (
 )
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import Order
+from autograph_runtime.passes.fuse.layouts import Guess, wins_tie
 
 
-def order_of(context: Context, output: Value) -> Order | None:
+def order_of(context: Context, value: Value) -> Order | None:
+    """That of one of the node's inputs or outputs, by its type or else by the guess."""
     node = context.node
-    if output.tensor.order is None and "guess" in node.attrs:
-        order: Order | None = node.attrs["guess"].outputs[node.outputs.index(output)]
-        return order
-    return output.tensor.order
+    if value.tensor.order is not None or "guess" not in node.attrs:
+        return value.tensor.order
+    guess: Guess = node.attrs["guess"]
+    return [*guess.inputs, *guess.outputs][[*node.inputs, *node.outputs].index(value)]
 
 
 def allocate(context: Context, output: Value, shape: Sequence[Index]) -> Array:
@@ -43,8 +44,8 @@ def assume_distinct_items(context: Context, target: Value) -> None:
     """An input whose order is open may overlap itself. That goes to the node's kernel."""
     if target.tensor.order is not None:
         return
-    builder, array, node = context.builder, context.array(target), context.node
-    order = node.attrs["guess"].inputs[node.inputs.index(target)]
+    builder, array, order = context.builder, context.array(target), order_of(context, target)
+    assert order is not None
     reach, tests = i64(array.dtype.itemsize), []
     for axis in reversed(_long_axes(target, order)):
         step = _step(builder, array, axis)
@@ -59,9 +60,9 @@ def _assume(context: Context, tests: Iterable[ir.Value]) -> None:
 
 def _premise(context: Context) -> Iterator[ir.Value]:
     builder, node = context.builder, context.node
-    # NumPy leaves axes of equal stride as they come, so a transpose would change their order.
-    transposes = any(inner.op is ops.transpose for block in node.blocks for inner in block.nodes)
-    for value, order in zip(node.inputs, node.attrs["guess"].inputs, strict=True):
+    for place, (value, order) in enumerate(
+        zip(node.inputs, node.attrs["guess"].inputs, strict=True)
+    ):
         if not value.tensor.is_array:
             continue
         array = context.array(value)
@@ -69,8 +70,8 @@ def _premise(context: Context) -> Iterator[ir.Value]:
         axes = _long_axes(value, order or ())
         steps = {axis: _step(builder, array, axis) for axis in axes}
         for outer, inner in itertools.pairwise(axes):
-            may_tie = outer < inner and not transposes
-            yield builder.icmp_signed(">=" if may_tie else ">", steps[outer], steps[inner])
+            test = ">=" if wins_tie(node, place, outer, inner) else ">"
+            yield builder.icmp_signed(test, steps[outer], steps[inner])
         if axes:
             yield builder.icmp_signed(">", steps[axes[-1]], i64(0))
 

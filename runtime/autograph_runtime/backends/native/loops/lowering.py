@@ -21,7 +21,7 @@ from autograph_runtime.passes.fuse.iteration import Reference, can_iterate
 
 
 @lowers(fused)
-def _fused(context: Context, node: Node) -> None:
+def emit_fused(context: Context, node: Node) -> None:
     for member in filter(can_iterate, node.blocks[0].nodes):
         if not support.supports(member):
             raise Decline(f"NumPy's own kernel computes {member.op.name}")

@@ -3,6 +3,8 @@
 from autograph_runtime import ops
 from autograph_runtime.backends.native.registry import lowered_in
 
+lowered_in(f"{__name__}.convolution", "np.convolve", "np.correlate")
+lowered_in(f"{__name__}.einsum", "np.einsum")
 lowered_in(f"{__name__}.indexing", ops.gather, ops.scatter)
 lowered_in(f"{__name__}.joining", ops.stack, ops.list_stack, ops.concatenate)
 lowered_in(f"{__name__}.linalg", ops.Library)

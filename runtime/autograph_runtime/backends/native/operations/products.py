@@ -15,6 +15,7 @@ from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.formula import Real
 from autograph_runtime.backends.native.loops import guesses
 from autograph_runtime.backends.native.loops.arithmetic import all_of, divide_up, holds, smaller
+from autograph_runtime.backends.native.loops.contractions import emit_sum_of_products
 from autograph_runtime.backends.native.operations import product_kernels, tiled_product
 from autograph_runtime.backends.native.operations.traversal import (
     axes_of,
@@ -41,6 +42,7 @@ from autograph_runtime.backends.native.values import (
 )
 from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.types import array_type, laid_out
+from autograph_runtime.ops.subscripts import spell_out
 
 _TINY = 8
 """The longest axis of a product that is written out."""
@@ -51,6 +53,21 @@ _LARGEST_BY_COLUMNS = 2**13
 """Items. From about here, BLAS's threads and blocking make up for its slow start."""
 _LARGEST_SERIAL = 2**18
 _CHUNK_ITEMS = 2**14
+
+
+@lowers(ops.matmul)
+def _matmul_of_integers(context: Context, node: Node) -> None:
+    """BLAS has no integers, and NumPy's own loop takes one item at a time."""
+    ranks = [value.tensor.ndim for value in node.inputs]
+    if node.output.tensor.dtype.kind not in "iu":
+        raise Decline("the items are not integers")
+    left, rows = ("j", "") if ranks[0] == 1 else ("...ij", "i")
+    right, columns = ("j", "") if ranks[1] == 1 else ("...jk", "k")
+    subscripts = spell_out(f"{left},{right}->...{rows}{columns}", ranks)
+    first, second = (context.array(value).shape for value in node.inputs)
+    context.require(holds(context.builder, first[-1], "==", second[-min(ranks[1], 2)]))
+    assert subscripts is not None
+    emit_sum_of_products(context, subscripts)
 
 
 @lowers(ops.matmul)
@@ -78,14 +95,19 @@ def _matmul(context: Context, node: Node) -> None:
     if batch and is_one_product and output.tensor.c_contiguous:
         whole = subarray(builder, right, [0] * len(batch))
         left, right, out = _all_rows(builder, left), whole, _all_rows(builder, out)
+    multiply_stacks(context, left, right, out)
+    if not output.tensor.is_array:
+        context.bind(output, result.load(builder))
+
+
+def multiply_stacks(context: Context, left: Array, right: Array, out: Array) -> None:
+    """All three have one dtype and one batch shape, and `out` has contiguous rows."""
     either(
-        builder,
-        tiled_product.suits(builder, left, right, out),
+        context.builder,
+        tiled_product.suits(context.builder, left, right, out),
         lambda: tiled_product.multiply_stacks(context, left, right, out),
         lambda: _multiply_each(context, left, right, out),
     )
-    if not output.tensor.is_array:
-        context.bind(output, result.load(builder))
 
 
 def _operand(context: Context, value: Value, dtype: DType) -> Array:
