@@ -38,7 +38,7 @@ from autograph_runtime.backends.native.values import (
 
 _Range: TypeAlias = tuple[Index, Index]
 
-_BLOCK = 4096
+_BLOCK = 2048
 """How many items are added up before they join a long sum."""
 
 
@@ -117,10 +117,11 @@ class Nest:
         """The loop at this depth, with the reductions that start and end with it."""
         own = [r for r in sweep.reductions if self.schedule.depth_of(r) == depth < r.item_depth]
         for reduction in own:
-            self._totals[reduction] = Total(self.builder, reduction.combiner)
+            is_long = any(self.frame.may_exceed(loop, _BLOCK) for loop in reduction.reduced)
+            self._totals[reduction] = Total(self.builder, reduction.combiner, in_blocks=is_long)
         self._loop(depth, sweep, scope)
         for reduction in own:
-            self._finish(reduction, self._totals[reduction].result, scope)
+            self._finish(reduction, self._totals[reduction].finish(), scope)
 
     def _loop(self, depth: int, work: Sweep, scope: Scope) -> None:
         loop = self.loops[depth]
@@ -193,7 +194,7 @@ class Nest:
             self._indices[loop] = index
             self._level(len(self.loops), work, dict(scope))
         for reduction, total in outer.items():
-            total.merge(self._totals[reduction])
+            total.add_block(self._totals[reduction].finish())
         self._totals |= outer
 
     def _compute(self, depth: int, terms: Iterable[Term], scope: Scope) -> None:

@@ -27,22 +27,41 @@ _FEW_ITEMS = 16
 class Total:
     """A running reduction, in stack slots that LLVM turns into registers."""
 
-    def __init__(self, builder: ir.IRBuilder, combiner: Combiner) -> None:
+    def __init__(self, builder: ir.IRBuilder, combiner: Combiner, in_blocks: bool = False) -> None:
         self._builder, self._dtype, self._wide = builder, combiner.dtype, combiner.widened
         self._type = register_type(self._wide.dtype)
         self._slots = [stack_slot(builder, self._type) for _ in _parts(combiner.identity())]
         self._set(self._wide.identity())
+        self._lost: list[ir.Value] = []
+        """For each slot, what rounding has taken from `add_block`."""
+        if in_blocks and combiner.needs_blocks:
+            self._lost = [stack_slot(builder, self._type) for _ in self._slots]
+        for slot in self._lost:
+            builder.store(self._type(0), slot)
 
-    @property
-    def result(self) -> Scalar:
-        return scalars.cast(self._builder, self._get(), self._wide.dtype, self._dtype)
+    def finish(self) -> Scalar:
+        builder = self._builder
+        for slot, lost in zip(self._slots, self._lost, strict=False):
+            rounded, error = (builder.load(each, typ=self._type) for each in (slot, lost))
+            # An infinite total makes the error NaN.
+            is_known = builder.fcmp_ordered("ord", error, error)
+            builder.store(builder.select(is_known, builder.fadd(rounded, error), rounded), slot)
+        return scalars.cast(builder, self._get(), self._wide.dtype, self._dtype)
 
     def add(self, item: Scalar) -> None:
         item = scalars.cast(self._builder, item, self._dtype, self._wide.dtype)
         self._set(self._wide.accumulate(self._builder, self._get(), item))
 
-    def merge(self, other: "Total") -> None:
-        self._set(self._wide.combine(self._builder, self._get(), other._get()))
+    def add_block(self, item: Scalar) -> None:
+        """Add a partial result. A total `in_blocks` keeps the error, by Knuth's two-sum."""
+        builder = self._builder
+        item = scalars.cast(builder, item, self._dtype, self._wide.dtype)
+        before = self._get()
+        self._set(after := self._wide.combine(builder, before, item))
+        for lost, a, b, total in zip(self._lost, *map(_parts, (before, item, after)), strict=False):
+            of_b = builder.fsub(total, a)
+            error = builder.fadd(builder.fsub(a, builder.fsub(total, of_b)), builder.fsub(b, of_b))
+            builder.store(builder.fadd(builder.load(lost, typ=self._type), error), lost)
 
     def _get(self) -> Scalar:
         parts = [self._builder.load(slot, typ=self._type) for slot in self._slots]
@@ -82,11 +101,11 @@ class Totals(NamedTuple):
         if 0 < (known(self.size) or 0) <= _FEW_ITEMS:
             # These may have hundreds of chunks, too many to add up in float32.
             with hints.counted(builder, 0, self.size) as index:
-                total = Total(builder, self.combiner)
+                total = Total(builder, self.combiner, in_blocks=True)
                 with hints.counted(builder, 0, chunk_count, hints.SCALAR) as chunk:
                     address = self._item(builder, self.partial(builder, chunk), index)
-                    total.add(load_item(builder, address, dtype))
-                store_item(builder, total.result, self._item(builder, self.data, index), dtype)
+                    total.add_block(load_item(builder, address, dtype))
+                store_item(builder, total.finish(), self._item(builder, self.data, index), dtype)
             return
         with hints.counted(builder, 0, chunk_count) as chunk:
             partial = self.partial(builder, chunk)
