@@ -81,7 +81,7 @@ class Executable:
 
     @staticmethod
     def _optimized(graph: Graph, backend: str) -> Graph:
-        from autograph_runtime.passes import optimize
+        from autograph_runtime.passes import optimize, prepare_for_native
 
         optimized = optimize(graph)
         if backend != "native":
@@ -90,7 +90,7 @@ class Executable:
         from autograph_runtime.backends.native.side_by_side import overlap_heavy_calls
         from autograph_runtime.passes.fuse import fuse
 
-        return overlap_heavy_calls(fuse(optimized, loops.supports))
+        return overlap_heavy_calls(fuse(prepare_for_native(optimized), loops.supports))
 
     @cached_property
     def _raises_inside(self) -> bool:

@@ -71,6 +71,15 @@ def bisect_right(items: Any, wanted: Any) -> int:
     return low
 
 
+def power_modulo(base: int, exponent: int, modulus: int) -> int:
+    result, base = 1 % modulus, base % modulus
+    while exponent > 0:
+        if exponent & 1:
+            result = result * base % modulus
+        base, exponent = base * base % modulus, exponent >> 1
+    return result
+
+
 def needs_real_object(stand_in: Any) -> Any:
     """The tracer takes this as the sign to start again with the library's own class."""
     raise NotImplementedError

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from autograph.trace.control import exceptions
-from autograph.trace.control.branches import distribute, if_unbound
+from autograph.trace.control.branches import branch, distribute, if_unbound
+from autograph.trace.core import prelude
 from autograph.trace.core.concretize import concrete
 from autograph.trace.core.context import invoke, refuse
 from autograph.trace.core.emit import natively
@@ -22,6 +23,7 @@ from autograph.trace.core.registry import models
 from autograph.trace.core.values import (
     UNBOUND,
     Partial,
+    Staged,
     Super,
     Symbolic,
     is_array,
@@ -92,6 +94,24 @@ for _function, _result in _CONVERSIONS.items():
             NotImplemented if named else _conversion(_f, _r, *args)
         )
     )
+
+
+@models(pow)
+def _pow(*args: Any, **named: Any) -> Any:
+    if named or len(args) != 3 or is_plain(args) or not all(map(_is_native_int, args)):
+        return NotImplemented
+    _, exponent, modulus = args
+    return branch(
+        operate("and_", operate("ge", exponent, 0), operate("gt", modulus, 0)),
+        lambda: invoke(prelude.power_modulo, *args),
+        lambda: host_query(pow, *args, result=INT),
+    )
+
+
+def _is_native_int(value: Any) -> bool:
+    if isinstance(value, Staged):
+        return value.type == INT
+    return type(value) is int and abs(value) < 2**63
 
 
 def text(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -197,7 +217,7 @@ def _hasattr(holder: Any, name: Any) -> Any:
 
 @models(setattr, delattr, takes_choices=True)
 def _setattr(holder: Any, name: Any, value: Any = UNBOUND) -> None:
-    attributes.put(holder, _name_of(name), value)
+    distribute(lambda option: attributes.put(holder, _name_of(option), value), name)
 
 
 @models(object.__setattr__, object.__delattr__)

@@ -70,7 +70,8 @@ class While(Op):
 class Try(Op):
     """Gives the results of its body, or if that raises, of its handler `(exception) -> ...`.
 
-    The handler gets every `BaseException` except a refusal, which is an `AutographError`.
+    The handler gets every `BaseException` except a refusal, which is an `AutographError`. In
+    native code, a node marked `cleans_up` gets those too.
     """
 
     block_names = ("body", "handler")

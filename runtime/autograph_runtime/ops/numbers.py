@@ -32,7 +32,7 @@ class NumberOp(Op):
     """`function` of Python numbers, where the operands' classes decide the result's."""
 
     def __init__(self, prefix: str, function: Callable[..., Any]) -> None:
-        super().__init__(f"{prefix}.{function.__name__.rstrip('_')}")
+        super().__init__(f"{prefix}.{function.__name__.strip('_')}")
         self.function = function
 
     def infer(self, node: Node) -> Sequence[Type]:
@@ -93,3 +93,10 @@ NUMBER_OPS: dict[Callable[..., Any], NumberOp] = {
     )
 }
 """By function: `NUMBER_OPS[operator.add]` is "py.add", `NUMBER_OPS[math.log]` is "math.log"."""
+
+
+def _product_modulo(left: int, right: int, offset: int, modulus: int) -> int:
+    return (left * right + offset) % modulus
+
+
+product_modulo = NumberOp("py", _product_modulo)

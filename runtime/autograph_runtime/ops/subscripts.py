@@ -55,7 +55,7 @@ def spell_out(subscripts: Any, ranks: Sequence[int]) -> Subscripts | None:
 
 
 def of_plain_call(node: Node) -> Subscripts | None:
-    """Those of an `np.einsum` node that sums products of its input arrays, by the one possible path."""
+    """Those of an `np.einsum` node that sums products of its inputs, by the only path."""
     subscripts, *operands = node.attrs["args"] or [None]
     if operands != list(map(Operand, range(len(node.inputs)))):
         return None

@@ -18,7 +18,7 @@ _CARRY_UPWARDS = ("py.add", "py.sub", "py.mul", "py.neg", "py.invert", "py.and",
 
 
 def mark_wrapping(graph: Graph) -> Graph:
-    if not any(map(_cuts_off_high_bits, graph.walk())):
+    if not any(map(cuts_off_high_bits, graph.walk())):
         return graph
     graph = copy_graph(graph)
     nodes = list(graph.walk())
@@ -30,12 +30,12 @@ def mark_wrapping(graph: Graph) -> Graph:
             node.attrs = {**node.attrs, "wraps": True}
             if node.op.name == "py.lshift":
                 needed_whole.add(node.inputs[1])
-        elif not _cuts_off_high_bits(node):
+        elif not cuts_off_high_bits(node):
             needed_whole.update(node.inputs)
     return graph
 
 
-def _cuts_off_high_bits(node: Node) -> bool:
+def cuts_off_high_bits(node: Node) -> bool:
     if node.op.name not in ("py.and", "py.mod") or node.output.type != INT:
         return False
     if node.op.name == "py.and":

@@ -65,7 +65,7 @@ def _counted_loops(forward: Forward, block: Block) -> list[Node]:
 
 def _bound(value: Value, term: Fetch) -> Size:
     """A constant may be defined further in than where it is needed."""
-    return value.constant if value.is_constant else term(value)  # type: ignore[no-any-return]
+    return value.constant if value.is_constant else term(value)
 
 
 def _trip_count(forward: Forward, loop: Node) -> Size:

@@ -57,7 +57,7 @@ def emit_try(emitter: "Emitter", node: Node) -> list[Held]:
     kernels.landings.pop()
 
     builder.position_at_end(landing.block)
-    owner = emitter.support.call("catch")
+    owner = emitter.support.call("catch", i64(int("cleans_up" in node.attrs)))
     kernels.unwind_unless(builder.icmp_unsigned("!=", owner, NULL))
     emitter.define(handler.params, [Object(owner)])
     kernels.handled.append(handler.params[0])

@@ -173,6 +173,35 @@ def _power(base: Signed, exponent: Signed) -> ir.Value:
     return repeat(lambda left, *_: left > 0, step, exponent, base, base.constant(1))[-1].value
 
 
+def _product_modulo(x: Signed, y: Signed, offset: Signed, modulus: Signed) -> tuple[Item, ...]:
+    """Python is left the moduli that are not positive."""
+    operands = [x, y, offset, where(modulus > 0, modulus, 1)]
+    result = call_helper("product modulo", I64, operands, _remainder_of_product)
+    return Signed(x.builder, result), modulus <= 0
+
+
+def _remainder_of_product(x: Signed, y: Signed, offset: Signed, modulus: Signed) -> ir.Value:
+    def reduced(value: Signed) -> Signed:
+        return where(value < 0, value + modulus, value)
+
+    def plus(left: Signed, right: Signed) -> Signed:
+        return reduced(left - (modulus - right))
+
+    def times(value: Signed, factor: Signed) -> Signed:
+        # The factor has at most 33 bits, so floats find the nearest quotient all but exactly.
+        left, right, divisor = (cast(each, FLOAT.dtype) for each in (value, factor, modulus))
+        quotient = Signed(x.builder, x.builder.fptosi((left * right / divisor + 0.5).value, I64))
+        return reduced(value * factor - quotient * modulus)
+
+    product, overflowed = x.checked("mul", y)
+    total, carried = product.checked("add", offset)
+    with x.builder.if_then(x.builder.not_((overflowed | carried).value)):
+        x.builder.ret(reduced(total.remainder(modulus)).value)
+    x, y, offset = (reduced(each.remainder(modulus)) for each in (x, y, offset))
+    high = times(times(x, y >> 32), x.constant(2**32))
+    return plus(plus(high, times(x, y & 2**32 - 1)), offset).value
+
+
 def _gcd(x: Signed, y: Signed) -> tuple[Item, Mask]:
     divisor = integers.gcd(x, y)
     return divisor, divisor < 0
@@ -291,6 +320,7 @@ _OF_INTS: dict[tuple[str, int], Formula] = {
     ("neg", 1): lambda x: (-x, x.equals(x.smallest)),
     ("abs", 1): lambda x: (abs(x), x.equals(x.smallest)),
     ("invert", 1): operator.invert,
+    ("_product_modulo", 4): _product_modulo,
     ("gcd", 2): _gcd,
     ("lcm", 2): _lcm,
     ("isqrt", 1): _isqrt,

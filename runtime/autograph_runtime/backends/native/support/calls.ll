@@ -118,14 +118,17 @@ done:
   ret i64 0
 }
 
-; The owner of the call's error, for a handler. It gives null if no handler may have that error.
-define ptr @catch(ptr %call) #1 {
+; The owner of the call's error, for a handler. It gives null if the handler may not have it: only
+; one that cleans up for the compiler sees a refusal.
+define ptr @catch(ptr %call, i64 %cleans_up) #1 {
 entry:
   call void @hold_gil(ptr %call)
   %error = load ptr, ptr %call->error
   %matches = call i32 @PyErr_GivenExceptionMatches(ptr %error, ptr @AutographError)
   %is_refusal = icmp ne i32 %matches, 0
-  br i1 %is_refusal, label %pass, label %own
+  %is_users = icmp eq i64 %cleans_up, 0
+  %is_hidden = and i1 %is_refusal, %is_users
+  br i1 %is_hidden, label %pass, label %own
 own:
   %owner = call ptr @new_owner(ptr %call, i64 $KIND_BUFFER)
   %failed = icmp eq ptr %owner, null
