@@ -1,6 +1,6 @@
 """Rewrites Python functions so that their control flow and calls go through the operators."""
 
-from autograph.convert.functions import code_role, observed, original, to_code
+from autograph.convert.functions import code_role, observed, observed_pushing, original, to_code
 from autograph.convert.library import is_library
 
-__all__ = ["code_role", "is_library", "observed", "original", "to_code"]
+__all__ = ["code_role", "is_library", "observed", "observed_pushing", "original", "to_code"]

@@ -21,6 +21,7 @@ from autograph.convert.observer import Observer
 from autograph.convert.pipeline import check_private_names, convert_function
 from autograph.convert.scopes import names_in
 from autograph.convert.source import Definition, find_definition
+from autograph.convert.yields import can_push, push_items
 from autograph_runtime.errors import ConversionError
 
 _Printed = TypeVar("_Printed")
@@ -34,6 +35,8 @@ class _Form(Enum):
     OBSERVED = auto()
     OBSERVED_ONLY = auto()
     """Observed, with its control flow left as Python."""
+    PUSHING = auto()
+    """Observed, with a consumer in place of `yield`."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,15 @@ def observed(
     return _bound(function, form, operators_module, observer, Held)
 
 
+def observed_pushing(
+    generator: FunctionType, operators_module: object, observer: Observer
+) -> FunctionType | None:
+    """The observed form that `convert.yields` describes, if the generator function has one."""
+    if not can_push(find_definition(generator).node):
+        return None
+    return _bound(generator, _Form.PUSHING, operators_module, observer, Held)
+
+
 def original(fn: Any) -> Any:
     """The function that a result of `to_graph` was made from, or else `fn`."""
     if isinstance(fn, MethodType):
@@ -138,6 +150,8 @@ def _converted_tree(
     # A trace must not carry temporaries, but a plain run may depend on when they are finalised.
     # A debugger shows them all.
     context = Context(names, share_all=form is _Form.CONVERTED or "breakpoint" in names)
+    if form is _Form.PUSHING:
+        push_items(tree, context)
     in_class = "__class__" in function.__code__.co_freevars
     convert_function(tree, context, in_class=in_class, control_flow=form is not _Form.OBSERVED_ONLY)
     return tree, context

@@ -168,8 +168,8 @@ class Tracer:
         state.guards.distinct |= state.volatile.keys() & state.guards.objects.keys()  # type: ignore[arg-type]
         state.guards.finish()
         _note_pins(state)
-        sources = [source.__code__ for source, _ in state.observed.values()]
-        sources = [code for code in sources if code.co_filename != prelude.__file__]
+        codes = dict.fromkeys(source.__code__ for source, _ in state.observed.values())
+        sources = [code for code in codes if code.co_filename != prelude.__file__]
         return Traced(
             graph,
             state.guards,

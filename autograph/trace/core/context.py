@@ -99,8 +99,8 @@ class Trace:
     """Each `CustomCall` made under a gradient, by its first node."""
     lent_at: set[Site] = field(default_factory=set)
     final_checks: list[Callable[[], None]] = field(default_factory=list)
-    observed: dict[int, tuple[Any, Any]] = field(default_factory=dict)
-    """Each outside function that was called, with its observed form."""
+    observed: dict[Hashable, tuple[Any, Any]] = field(default_factory=dict)
+    """Each outside function that was called, with each of its observed forms."""
     notes: dict[tuple[str, int], dict[str, None]] = field(default_factory=dict)
     """For each line, what became of its control flow."""
     entered: dict[int, types.CodeType] = field(default_factory=dict)

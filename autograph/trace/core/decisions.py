@@ -20,6 +20,8 @@ class Decisions:
     """Where dicts and sets are made whose keys are known only at run time."""
     hosted: set[Site] = field(default_factory=set)
     """Where objects are made that must really exist at run time."""
+    advanced: set[Site] = field(default_factory=set)
+    """Calls of generator functions that cannot push their items into one loop."""
     volatile: set[str] = field(default_factory=set)
     """Outside containers, by path, that only the run may read."""
     lends_closures: set[Site] = field(default_factory=set)

@@ -10,7 +10,7 @@ import numpy as np
 from autograph.trace.control import loops
 from autograph.trace.control.branches import Thunk, branch, distribute, if_unbound, nothing
 from autograph.trace.control.loops import Body
-from autograph.trace.core.concretize import concrete
+from autograph.trace.core.concretize import concrete, concrete_if_possible
 from autograph.trace.core.context import fail, invoke
 from autograph.trace.core.emit import natively
 from autograph.trace.core.registry import models
@@ -117,7 +117,10 @@ def _zip(*iterables: Any, strict: Any = False) -> Any:
         any(items.resizable for items in columns),
     )
     if not concrete(truth(strict), "`strict`"):
-        return Cursor(zip, rows)
+        fixed = [size for items in columns if is_plain(size := items.length())]
+        if stageable or not fixed or is_plain(concrete_if_possible(shortest())):
+            return Cursor(zip, rows)
+        return _up_to(min(fixed), rows)
 
     def push(body: Body, until: Thunk | None) -> None:
         def check() -> None:
@@ -129,6 +132,18 @@ def _zip(*iterables: Any, strict: Any = False) -> Any:
 
         for_each(Cursor(zip, rows), body, until)
         branch(loops.goes_on(until), check)
+
+    return Stream(zip, push)
+
+
+def _up_to(most: int, rows: Indexed) -> Stream:
+    """Rows that must be unrolled, though only the run knows how many there are."""
+
+    def push(body: Body, until: Thunk | None) -> None:
+        def trip(index: int) -> None:
+            branch(operate("lt", index, rows.length()), lambda: body(rows.item(index)))
+
+        loops.unrolled(range(most), trip, until)
 
     return Stream(zip, push)
 

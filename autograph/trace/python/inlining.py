@@ -6,15 +6,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from autograph import operators
-from autograph.convert import observed
+from autograph.convert import observed, observed_pushing
 from autograph.trace.core.context import Call, position, refuse, send, site, trace
+from autograph.trace.core.decisions import Site
 from autograph.trace.core.kinds import is_local_function
 from autograph.trace.core.limits import MAX_CALL_DEPTH, MAX_CALLS
 from autograph.trace.core.signals import Refusal
 from autograph.trace.core.values import UNBOUND
 from autograph.trace.objects import outside
 from autograph.trace.objects.host import host_call
-from autograph.trace.python import iteration, methods
+from autograph.trace.python import methods
+from autograph.trace.python.generators import Generator
 from autograph_runtime.errors import ConversionError
 from autograph_runtime.graph.nodes import Position
 from autograph_runtime.graph.types import ObjectType
@@ -31,18 +33,39 @@ def inline(function: types.FunctionType, args: Sequence[Any], kwargs: Mapping[st
     if not is_local_function(function):
         source, body = _observed(function)
         args, kwargs = _with_defaults(source, args, kwargs)
+    returned = _enter(body, code, where, args, kwargs)
+    if not is_generator:
+        return returned
+    pushing = None if body is function or where in state.decisions.advanced else _pushing(function)
+    if pushing is None:
+        return Generator(returned, where, None)
+
+    def push(consumer: Any) -> None:
+        name = pushing.__code__.co_varnames[code.co_argcount + code.co_kwonlyargcount]
+        _enter(pushing, code, where, args, {**kwargs, name: consumer})
+
+    return Generator(returned, where, push)
+
+
+def _enter(
+    body: types.FunctionType,
+    code: types.CodeType,
+    where: Site,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+) -> Any:
+    state = trace()
     caller = position() if len(state.calls) > 1 else None
     definition = Position(code.co_filename, code.co_firstlineno, code.co_name, caller)
     state.calls.append(Call(caller, where, definition))
     try:
-        returned = body(*args, **kwargs)
+        return body(*args, **kwargs)
     except TypeError as error:
         if error.__traceback__ and error.__traceback__.tb_next is None:  # The arguments are wrong.
             state.user_errors[id(error)] = error, caller or definition
         raise
     finally:
         state.calls.pop()
-    return iteration.Generator(returned, where) if is_generator else returned
 
 
 def _check_limits(function: types.FunctionType) -> None:
@@ -67,6 +90,15 @@ def _observed(function: types.FunctionType) -> tuple[types.FunctionType, types.F
             send(Refusal(error))
         state.observed[id(function)] = source, body
     return state.observed[id(function)]
+
+
+def _pushing(generator: types.FunctionType) -> types.FunctionType | None:
+    state, key = trace(), (id(generator), "pushing")
+    if key not in state.observed and not operators.is_unconverted(generator):
+        source, _ = _observed(generator)
+        if body := observed_pushing(source, operators, state.make_observer(source)):
+            state.observed[key] = source, body
+    return state.observed[key][1] if key in state.observed else None
 
 
 def _with_defaults(

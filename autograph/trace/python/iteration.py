@@ -1,14 +1,13 @@
 """Iterables and iterators.
 
 What can be indexed becomes a counted loop. A generator expression, `map` or `filter` is a *stream*:
-its consumer's body is traced inside the loop over its source. A generator function runs while
-tracing, item by item. Anything else is advanced by Python on every run.
+its consumer's body is traced inside the loop over its source. For generator functions, see
+`generators`. Anything else is advanced by Python on every run.
 """
 
 import functools
 import itertools
 import operator
-import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,11 +18,9 @@ from autograph.trace.control.branches import Thunk, branch, distribute, if_unbou
 from autograph.trace.control.exceptions import ignore
 from autograph.trace.control.loops import Body
 from autograph.trace.core.concretize import concrete
-from autograph.trace.core.context import fail, invoke, refuse, restart, site, trace
-from autograph.trace.core.decisions import Site
+from autograph.trace.core.context import fail, invoke, refuse, site, trace
 from autograph.trace.core.emit import natively
 from autograph.trace.core.kinds import is_transparent
-from autograph.trace.core.signals import Refusal
 from autograph.trace.core.values import (
     UNBOUND,
     LocalIterator,
@@ -39,6 +36,7 @@ from autograph.trace.objects import characters, state
 from autograph.trace.objects.heap import assign, variable
 from autograph.trace.objects.host import host_call, mark_reachable
 from autograph.trace.python import lists, mappings, sequences
+from autograph.trace.python.generators import Generator
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Block
 from autograph_runtime.graph.types import ObjectType
@@ -47,7 +45,6 @@ from autograph_runtime.ops.inference import stand_in
 SHARED: type = type(iter([]))
 """The class of a cursor made by `iter`, which several loops and `next` may take turns on."""
 _SHORT = 8
-_MOST_YIELDS = 1000
 _PARTLY_USED = Lost("a partly used iterator")
 
 
@@ -89,27 +86,6 @@ class Stream(LocalIterator):
     def __init__(self, cls: type, push: Callable[[Body, Thunk | None], None]) -> None:
         self.cls, self.push, self.time = cls, push, trace().journal.tick()
         self.spent = variable("spent", False)
-
-
-class Generator(LocalIterator):
-    """A call of a generator function. If it cannot be unrolled, Python runs it on every call."""
-
-    def __init__(self, running: Iterator[Any], birthplace: Site) -> None:
-        self.cls, self.time = types.GeneratorType, trace().journal.tick()
-        self._running, self._birthplace, self._yields = running, birthplace, 0
-
-    def leave_to_python(self) -> None:
-        trace().decisions.hosted.add(self._birthplace)
-        restart()
-
-    def advance(self) -> Any:
-        self._yields += 1
-        if trace().journal.is_older_than_block(self.time) or self._yields > _MOST_YIELDS:
-            self.leave_to_python()
-        try:
-            return next(self._running, UNBOUND)
-        except Refusal:
-            self.leave_to_python()
 
 
 def _refuse_reuse() -> None:
@@ -243,7 +219,7 @@ def _for_each(source: Any, body: Body, until: Thunk | None) -> None:
             _refuse_reuse()
         return None
     if isinstance(source, Generator):
-        return _over_generator(source, body, until)
+        return source.for_each(body, until)
     if isinstance(source, Cursor) and source.cls is not SHARED:
         _over_indexed(source.take_over(), body, until)
         return assign(source.position, source.items.length() if until is None else _PARTLY_USED)
@@ -273,16 +249,6 @@ def _indices(items: Indexed) -> Iterator[int]:
         return bool(index < concrete(items.length(), "the length of this sequence"))
 
     return itertools.takewhile(more, itertools.count())
-
-
-def _over_generator(source: Generator, body: Body, until: Thunk | None) -> None:
-    while (item := source.advance()) is not UNBOUND:
-        body(item)
-        go_on = loops.goes_on(until)
-        if isinstance(go_on, Staged):
-            source.leave_to_python()
-        if not go_on:
-            return
 
 
 def _by_advancing(source: Any, body: Body, until: Thunk | None) -> None:

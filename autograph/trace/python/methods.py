@@ -38,6 +38,7 @@ from autograph.trace.python import (
     unpacking,
 )
 from autograph.trace.python.classes import class_of
+from autograph.trace.python.generators import Generator
 from autograph.trace.python.numeric import apply_rule
 from autograph.trace.python.wording import worded_by_numpy
 from autograph_runtime.graph.types import OBJECT
@@ -82,7 +83,7 @@ def call_method(holder: Any, name: str, args: Sequence[Any], kwargs: Mapping[str
             )
     if isinstance(holder, prelude.StandIn) and name != "update":
         return invoke(invoke(getattr, holder, name), *args, **kwargs)
-    if isinstance(holder, iteration.Generator):
+    if isinstance(holder, Generator):
         holder.leave_to_python()
     if is_opaque(holder) or is_tensor(holder) or state.is_volatile(holder):
         return by_python()
