@@ -9,13 +9,15 @@ from typing import Any
 from autograph.concrete import ConcreteFunction
 from autograph.saving import describe
 from autograph_runtime import ops
+from autograph_runtime.backends.portable.stores import guarded_store, with_stores_outside
 from autograph_runtime.errors import AutographError
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Value
+from autograph_runtime.graph.rewriting import copy_graph
 from autograph_runtime.graph.template import Construct, Operand, Rows, Select
-from autograph_runtime.graph.types import TensorType, type_of
-from autograph_runtime.saved.description import Description
+from autograph_runtime.graph.types import TensorType, join, type_of
+from autograph_runtime.saved.description import Description, Part
 from autograph_runtime.saved.files import FilePath, replacing
 from autograph_runtime.saved.function import LoadedFunction
 from autograph_runtime.saved.obstacles import Obstacles
@@ -35,7 +37,7 @@ def export_onnx(concrete_function: ConcreteFunction | LoadedFunction, path: File
     from autograph_runtime.backends.onnx import Names, to_model
 
     obstacles = Obstacles()
-    description = describe(concrete_function, obstacles)
+    description = _with_inputs_for_stores(describe(concrete_function, obstacles))
     graph, results, rebound = _with_flat_results(description, obstacles)
     names = Names([part.path for part in description.inputs], results, rebound)
     try:
@@ -52,7 +54,7 @@ def _with_flat_results(
 ) -> tuple[Graph, list[str], list[str]]:
     """A graph that returns the leaves of the result, and then what it binds to captured names."""
     old, definition = description.graph.body, description.definition
-    writes = {node: description.state_write(node) for node in old.nodes}
+    writes = {node: description.state_write(guarded_store(node) or node) for node in old.nodes}
     body = Block(old.params, [node for node in old.nodes if writes[node] is None])
     names = []
     for name, leaf in _named_leaves(description.result, "output"):
@@ -68,9 +70,46 @@ def _with_flat_results(
             obstacles.add(definition, problem, "Return the same arrays and numbers on every path.")
             continue
         names.append(name)
-    rebound = dict(write for write in writes.values() if write is not None)
+    rebound = _last_values(description, body, obstacles)
     body.results += rebound.values()
     return replace(description.graph, body=body), names, list(rebound)
+
+
+def _with_inputs_for_stores(description: Description) -> Description:
+    """A name that only some runs rebind keeps its value on the others, so the model needs that."""
+    graph = with_stores_outside(copy_graph(description.graph))
+    description = replace(description, graph=graph, parts=list(description.parts))
+    root = next(place for place, part in enumerate(description.parts) if part.access == "state")
+    for store in filter(None, map(guarded_store, graph.body.nodes)):
+        name, _ = description.state_write(store) or (None, None)
+        if name in description.state and name not in _state_inputs(description):
+            description.parts.append(Part(name, "item", root, name, input=len(graph.body.params)))
+            graph.body.params.append(Value(type_of(description.state[name]), name=name))
+    return description
+
+
+def _state_inputs(description: Description) -> dict[str, Value]:
+    parts, params = description.inputs, description.graph.body.params
+    return {parts[place].key: params[place] for place in description.captured}
+
+
+def _last_values(description: Description, body: Block, obstacles: Obstacles) -> dict[str, Value]:
+    """What each rebound name holds after a run. The nodes that choose it are added to `body`."""
+    first, last = _state_inputs(description), dict[str, Value]()
+    for node in description.graph.body.nodes:
+        if (write := description.state_write(guarded_store(node) or node)) is None:
+            continue
+        name, new = write
+        old = last.get(name, first.get(name))
+        if node.op is not ops.cond:
+            last[name] = new
+        elif old is None or join(old.type, new.type) is None:
+            problem = f"only some runs give `{name}` a {new.type}, but an ONNX output has one type."
+            obstacles.add(node.position, problem, "Start it with a value of that type.")
+        else:
+            paths = [Block(results=[new]), Block(results=[old])]
+            last[name] = Builder(body, node.position).node(ops.cond, node.inputs, paths).output
+    return last
 
 
 def _only_option_with_items(choice: Select, body: Block) -> int | None:

@@ -157,13 +157,15 @@ def test_attributes_and_printing_outside_control_flow():
     assert_matches(Trainer.step, Trainer(), sample(), backends=XLA)
 
 
-def test_printing_in_a_loop_is_refused():
-    def chatty(x):
-        for row in x:
-            print(row)  # here
+def test_py_function_in_a_loop_is_refused():
+    norm = autograph.py_function(np.linalg.norm, returns=autograph.ArraySpec((), float))
 
-    with pytest.raises(autograph.StagingError, match=f":{line_of(chatty)}: XLA cannot call"):
-        on_xla(chatty)(sample())
+    def lengths(x):
+        for row in x:
+            row /= norm(row)  # here
+
+    with pytest.raises(autograph.StagingError, match=f":{line_of(lengths)}: XLA cannot call"):
+        on_xla(lengths)(sample())
 
 
 def normalize(x, params):

@@ -35,7 +35,7 @@ def without_python(graph: Graph, engine: str, complain: Complain) -> Graph:
     return remove_dead_code(_Preparer(engine, complain).graph(graph))
 
 
-def _raise_in(block: Block) -> Node | None:
+def raise_in(block: Block) -> Node | None:
     return next(filter(_always_raises, block.nodes), None)
 
 
@@ -49,7 +49,7 @@ class _Preparer(Rewriter):
         self._engine, self._complain = engine, complain
 
     def inline(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
-        stop = _raise_in(block)
+        stop = raise_in(block)
         if stop is None:
             return super().inline(block, arguments)
         outer, self.builder.position = self.builder.position, stop.position
@@ -65,7 +65,7 @@ class _Preparer(Rewriter):
         if any(mode == "raise" for _, mode in node.errstate):
             problem = f"{self._engine} cannot trap floating-point errors."
             self._complain(node.position, problem, "Test the result with np.isfinite instead.")
-        survivors = [block for block in node.blocks if _raise_in(block) is None]
+        survivors = [block for block in node.blocks if raise_in(block) is None]
         if node.op is not ops.cond or len(survivors) != 1:
             return self.copy(node)
         paths = [Block() if block in survivors else self.block(block) for block in node.blocks]

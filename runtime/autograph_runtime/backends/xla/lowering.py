@@ -26,6 +26,7 @@ from autograph_runtime.backends.portable.lowering import (
     is_known,
 )
 from autograph_runtime.backends.xla.in_place import updated_in_loops
+from autograph_runtime.backends.xla.tapes import Tapes
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.nodes import AlwaysRaises, Block, Node, Position, Value
 from autograph_runtime.graph.types import INT, ListType, TensorType, array_type
@@ -82,6 +83,7 @@ class XlaLowering(Lowering):
     def __init__(self, choices: Choices, body: Block) -> None:
         super().__init__()
         self.updated = updated_in_loops(body)
+        self._tapes = Tapes(body)
         self.choices = choices
         self.status: Array | None = None
         """None until there is a check."""
@@ -98,7 +100,7 @@ class XlaLowering(Lowering):
                 raise Fails
             if node.effects.may_raise:
                 _check_shapes(node, operands)
-        return super().lower(node, operands)
+        return self._tapes.observe(node, operands, super().lower(node, operands))
 
     @contextmanager
     def under(self, active: Array | None) -> Iterator[None]:

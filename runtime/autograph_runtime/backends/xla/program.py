@@ -17,7 +17,9 @@ from autograph_runtime.backends import numpy as numpy_backend
 from autograph_runtime.backends.portable.integers import INT_MAX, INT_MIN
 from autograph_runtime.backends.portable.lowering import Fails, Unsupported, is_known
 from autograph_runtime.backends.portable.preparing import without_python
+from autograph_runtime.backends.portable.stores import with_stores_outside
 from autograph_runtime.backends.xla.carrying import pack
+from autograph_runtime.backends.xla.logbook import with_calls_logged
 from autograph_runtime.backends.xla.lowering import Choices, Status, UnknownSize, XlaLowering
 from autograph_runtime.backends.xla.splitting import split
 from autograph_runtime.errors import StagingError
@@ -71,7 +73,7 @@ class _Program:
 class _Function:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        parts = split(graph)
+        parts = split(with_calls_logged(with_stores_outside(graph)))
         self._epilogue = numpy_backend.compile_block(parts.epilogue, parts.epilogue.params)
         self._result_types = [result.type for result in parts.device.body.results]
         device = expand_masks(without_python(parts.device, "XLA", _refuse), lambda node: True)

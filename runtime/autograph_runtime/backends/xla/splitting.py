@@ -8,7 +8,9 @@ nothing on the device depends on them or later changes what they look at.
 from dataclasses import dataclass, replace
 
 from autograph_runtime import ops
-from autograph_runtime.graph.aliasing import OUTSIDE, Aliasing, Buffer
+from autograph_runtime.backends.portable.stores import guarded_store, place_of
+from autograph_runtime.backends.xla.logbook import TEXT, is_host_call
+from autograph_runtime.graph.aliasing import NONE, OUTSIDE, Aliasing, Buffer, Buffers
 from autograph_runtime.graph.dependencies import used_values
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Value
@@ -30,11 +32,10 @@ def split(graph: Graph) -> Split:
     wanted, needed = set(body.results), set[Value]()
     written_later: set[Buffer] = set()
     for node in reversed(body.nodes):
-        access = aliasing.access(node)
-        can_wait = written_later.isdisjoint(access.reads)
+        can_wait = written_later.isdisjoint(_looked_at(node, aliasing))
         if _is_host_step(node) and can_wait and needed.isdisjoint(node.outputs):
             epilogue.append(node)
-            wanted.update(node.inputs)
+            wanted.update(used_values(node))
             continue
         if node.op in _VIEWS and can_wait and node.output in wanted:
             # It stays on the device as well, where its indices are checked in their turn.
@@ -42,7 +43,7 @@ def split(graph: Graph) -> Split:
             wanted.update(node.inputs)
         device.append(node)
         needed.update(used_values(node))
-        written_later |= access.writes - {OUTSIDE}
+        written_later |= aliasing.access(node).writes - {OUTSIDE}
 
     rest = Block(body.params, epilogue[::-1], body.results)
     handed = [value for value in rest.captured() if not value.is_constant]
@@ -50,7 +51,18 @@ def split(graph: Graph) -> Split:
     return Split(replace(graph, body=first), replace(rest, params=[*body.params, *handed]))
 
 
+def _looked_at(node: Node, aliasing: Aliasing) -> Buffers:
+    """A store or an append only keeps its array, and text that was made earlier cannot change."""
+    if _is_store(node) or node.attrs.get("function") is list.append:
+        return NONE
+    if not is_host_call(node):
+        return aliasing.access(node).reads
+    return NONE.union(*(aliasing.reachable(v) for v in node.inputs if v.type != TEXT))
+
+
 def _is_host_step(node: Node) -> bool:
-    return node.op in (ops.box, ops.raise_) or (
-        node.op is ops.call and node.attrs["reach"] is not ops.Reach.ANYTHING
-    )
+    return node.op is ops.raise_ or is_host_call(node) or _is_store(node)
+
+
+def _is_store(node: Node) -> bool:
+    return bool(place_of(node) or guarded_store(node))
