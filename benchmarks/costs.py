@@ -5,6 +5,7 @@
 Whatever depends on the state of a process is measured in a fresh one. Run nothing else meanwhile.
 """
 
+import functools
 import importlib.util
 import json
 import os
@@ -19,8 +20,13 @@ from statistics import median
 
 import numpy as np
 
-import autograph
+from race import contender, timed
 from workloads import WORKLOADS
+
+
+def decorate(fn):
+    """The import waits until here, so that `first_call` can time it."""
+    return contender("autograph", None, fn)
 
 
 def in_fresh_process(function, *args, **environment):
@@ -45,7 +51,7 @@ def call():
     import numba
 
     a, b = np.ones((2, 2, 2))
-    ours, theirs = autograph.function(add), numba.njit(add)
+    ours, theirs = decorate(add), numba.njit(add)
     times = interleaved(lambda: ours(a, b), lambda: theirs(a, b), lambda: add(a, b), number=20_000)
     print(
         "Adding two 2x2 arrays: autograph {:.2f} us, Numba {:.2f}, NumPy {:.2f}".format(
@@ -68,33 +74,32 @@ def two_sorts(a, b):
 
 def sorts():
     a, b = np.random.default_rng(0).random((2, 4_000_000))
-    compiled = autograph.function(two_sorts)
+    compiled = decorate(two_sorts)
     ours, plain = interleaved(lambda: compiled(a, b), lambda: two_sorts(a, b), number=1)
     print(f"Two independent sorts: {plain / ours:.2f}x NumPy")
 
 
-def first_call_extra(name):
+def first_call_extra(name, who):
+    """The time to import the contender, and what its first call takes beyond its second."""
     _, plain, make_args = WORKLOADS[name]
-    compiled, times = autograph.function(plain), []
-    for args in (make_args(), make_args()):
-        start = time.perf_counter()
-        compiled(*args)
-        times.append(time.perf_counter() - start)
-    return times[0] - times[1]
+    start = time.perf_counter()
+    fn = contender(who, name, plain)
+    imported = time.perf_counter() - start
+    first, second = (timed(fn, make_args())[0] for _ in range(2))
+    return first - second, imported + first - second
 
 
 def first_call():
-    times = []
+    times = {"empty cache": [], "warm cache": [], "JAX port": []}
     for name in WORKLOADS:
         with tempfile.TemporaryDirectory() as cache:
-            times.append(
-                [in_fresh_process(first_call_extra, name, AUTOGRAPH_CACHE_DIR=cache) for _ in "cw"]
-            )
-    print(
-        "First call, median: {:.2f} s with an empty cache, {:.2f} s with a warm one".format(
-            *np.median(times, axis=0)
-        )
-    )
+            for found, who in zip(times.values(), ("autograph", "autograph", "jax"), strict=True):
+                found.append(
+                    in_fresh_process(first_call_extra, name, who, AUTOGRAPH_CACHE_DIR=cache)
+                )
+    for label, found in times.items():
+        alone, in_all = np.median(found, axis=0)
+        print(f"First call, median, {label}: {alone:.2f} s, or {in_all:.2f} s with the import")
 
 
 def resident(field):
@@ -102,19 +107,29 @@ def resident(field):
     return int(status[field].split()[0]) / 1024
 
 
+def compiled_but_not_run(plain, args):
+    """A run would leave buffers resting, and those would hide what the next one needs."""
+    fn = decorate(plain)
+    executable = fn.get_concrete_function(*args)._executable
+    executable._variant("native", executable.graph.disjoint_inputs)
+    return fn
+
+
 def peak_growth(name, compiled):
-    """How far a call raises the resident size, in MiB."""
+    """How far two calls raise the resident size, in MiB."""
     _, plain, make_args = WORKLOADS[name]
-    fn, args = autograph.function(plain) if compiled else plain, make_args()
-    fn(*make_args())
+    calls = [make_args(), make_args()]
+    fn = compiled_but_not_run(plain, calls[0]) if compiled else plain
+    np.ones((999, 999)) @ np.ones((999, 999))  # BLAS has buffers of its own.
     before = resident("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    fn(*args)
+    for args in calls:
+        fn(*args)
     return resident("VmHWM") - before
 
 
 def drift(calls, trips):
-    @autograph.function
+    @decorate
     def churn(x, trips):
         for _ in range(trips):
             x = np.concatenate((x[1:], x[:1])) + 1
@@ -149,7 +164,7 @@ def trace_time(body):
         spec = importlib.util.spec_from_file_location("generated", path)
         spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
         start = time.process_time()
-        autograph.function(module.f).get_concrete_function(np.ones(4), np.int64(2))
+        decorate(module.f).get_concrete_function(np.ones(4), np.int64(2))
         return time.process_time() - start
 
 
@@ -176,7 +191,28 @@ def growth():
         print(f"Converting and tracing {label}: {small:.2f} s and {large:.2f} s")
 
 
-SECTIONS = {each.__name__: each for each in (call, imports, sorts, first_call, memory, growth)}
+def smoothed(x):
+    return np.tanh(x[1:] + x[:-1]).sum()
+
+
+def records(x):
+    found = [0.0]
+    for value in x:
+        if value > found[-1] / 2:
+            found.append(float(value))
+    return np.array(found)
+
+
+def scaling():
+    inputs = [np.random.default_rng(0).random(size) for size in (5 * 10**6, 5 * 10**7)]
+    for fn in map(decorate, (smoothed, records)):
+        small, large = interleaved(*(functools.partial(fn, x) for x in inputs), number=1)
+        print(f"Ten times the input of {fn.__name__}: {large / small:.1f} times as long")
+
+
+SECTIONS = {
+    each.__name__: each for each in (call, imports, sorts, first_call, memory, growth, scaling)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - SECTIONS.keys():
