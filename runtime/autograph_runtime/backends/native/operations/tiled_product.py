@@ -8,7 +8,8 @@ Every item of the result is summed in the same order, however the work is cut.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -35,6 +36,7 @@ from autograph_runtime.backends.native.values import (
     Array,
     Index,
     add,
+    advance,
     i64,
     known,
     multiply,
@@ -65,6 +67,11 @@ def _panel_width(out: Array) -> int:
     if width is None:
         return counts[0] * lanes
     return lanes if width <= lanes else min((n * lanes for n in counts), key=lambda w: -width % w)
+
+
+def _panels_in_task() -> int:
+    """Narrow panels take turns with the same rows, which so come from the nearest cache."""
+    return 1 if host.vector_bytes() == 64 else 4
 
 
 def _has_rows(stack: Array) -> bool:
@@ -104,12 +111,13 @@ def suits(builder: ir.IRBuilder, left: Array, right: Array, out: Array) -> ir.Va
 
 
 def multiply_stacks(context: Context, left: Array, right: Array, out: Array) -> None:
-    """A task is one band of rows by one panel of columns, of one matrix."""
+    """A task is one band of rows by a few panels of columns, of one matrix."""
     builder, panel_width = context.builder, _panel_width(out)
+    task_width = panel_width * _panels_in_task()
     bands = divide_up(builder, out.shape[-2], _BAND_ROWS)
     tiles_in_band = divide_up(builder, out.shape[-2], multiply(builder, bands, _TILE_ROWS))
     band_height = multiply(builder, tiles_in_band, _TILE_ROWS)
-    counts = [*out.shape[:-2], bands, divide_up(builder, out.shape[-1], panel_width)]
+    counts = [*out.shape[:-2], bands, divide_up(builder, out.shape[-1], task_width)]
     tasks = product(builder, counts)
     work = multiply(builder, out.size(builder), left.shape[-1])
     is_serial = holds(builder, work, "<", _LEAST_PARALLEL_WORK)
@@ -118,15 +126,15 @@ def multiply_stacks(context: Context, left: Array, right: Array, out: Array) -> 
         builder = context.builder
         left, right, out, counts, band_height, tasks_in_chunk = shared
         with counted(builder, chunk, add(builder, chunk, tasks_in_chunk)) as task:
-            *batch, band, panel = _unravel(builder, task, counts)
-            top, start = multiply(builder, band, band_height), multiply(builder, panel, panel_width)
+            *batch, band, group = _unravel(builder, task, counts)
+            top, start = multiply(builder, band, band_height), multiply(builder, group, task_width)
             product_kernels.call(
                 builder,
                 _panel_kernel(panel_width),
                 out.dtype,
                 smaller(builder, builder.sub(out.shape[-2], top), band_height),
                 left.shape[-1],
-                smaller(builder, builder.sub(out.shape[-1], start), panel_width),
+                smaller(builder, builder.sub(out.shape[-1], start), task_width),
                 *(left.address(builder, [*batch, top, 0]), *left.strides[-2:]),
                 *(right.address(builder, [*batch, 0, start]), *right.strides[-2:]),
                 *(out.address(builder, [*batch, top, start]), out.strides[-2]),
@@ -148,38 +156,54 @@ def _unravel(builder: ir.IRBuilder, index: ir.Value, counts: Sequence[Index]) ->
 @functools.cache
 def _panel_kernel(panel_width: int) -> product_kernels.Kernel:
     def kernel(vectors: Vectors, *arguments: ir.Value) -> None:
-        _one_panel(vectors, panel_width, *arguments)
+        _one_task(vectors, panel_width, *arguments)
 
     kernel.__name__ = f"panel_of_{panel_width}"
     return kernel
 
 
-def _one_panel(vectors: Vectors, panel_width: int, *arguments: ir.Value) -> None:
+def _one_task(vectors: Vectors, panel_width: int, *arguments: ir.Value) -> None:
     """Rows of the left operand times a few columns of the right one, copied side by side first."""
     builder, dtype = vectors.builder, vectors.dtype
     height, inner, width, *rest = arguments
     left = Array(dtype, rest[0], (height, inner), (rest[1], rest[2]))
     right = Array(dtype, rest[3], (inner, width), (rest[4], rest[5]))
     out = Array(dtype, rest[6], (height, width), (rest[7], i64(dtype.itemsize)))
-    panel = _Panel(vectors, panel_width, width)
+    row_vectors = _panels_in_task() * panel_width // vectors.count
+    scratch = stack_slot(builder, vectors.type, _PANEL_DEPTH * row_vectors)
+    scratch.align = _PANEL_ALIGNMENT
+
+    @contextmanager
+    def each_panel(matrix: Array) -> Iterator[tuple[_Panel, Array]]:
+        with counted(builder, 0, width, step=panel_width) as start:
+            data = advance(
+                builder, scratch, multiply(builder, start, _PANEL_DEPTH * dtype.itemsize)
+            )
+            used = smaller(builder, builder.sub(width, start), panel_width)
+            first, shape = matrix.address(builder, [0, start]), (matrix.shape[0], used)
+            yield _Panel(vectors, data, panel_width, used), replace(matrix, data=first, shape=shape)
+
     with counted(builder, 0, inner, step=_PANEL_DEPTH) as front:
         depth = smaller(builder, builder.sub(inner, front), _PANEL_DEPTH)
-        panel.fill(replace(right, data=right.address(builder, [front]), shape=(depth, width)))
+        rows = replace(right, data=right.address(builder, [front]), shape=(depth, width))
+        with each_panel(rows) as (panel, columns):
+            panel.fill(columns)
         slab = replace(left, data=left.address(builder, [0, front]), shape=(height, depth))
-        with counted(builder, 0, height, step=_TILE_ROWS) as top:
-            _tile(panel, slab, out, top, is_continued=holds(builder, 0, "<", front))
+        with (
+            counted(builder, 0, height, step=_TILE_ROWS) as top,
+            each_panel(out) as (panel, columns),
+        ):
+            _tile(panel, slab, columns, top, is_continued=holds(builder, 0, "<", front))
 
 
 class _Panel:
     """Part of the right operand, with each row in a few whole vectors."""
 
-    def __init__(self, vectors: Vectors, room: int, width: ir.Value) -> None:
+    def __init__(self, vectors: Vectors, data: ir.Value, room: int, width: ir.Value) -> None:
         self.vectors, builder, dtype = vectors, vectors.builder, vectors.dtype
         self.starts = range(0, room, vectors.count)
         """The first column of each vector."""
         self.masks = [vectors.first(add(builder, width, -start)) for start in self.starts]
-        data = stack_slot(builder, vectors.type, _PANEL_DEPTH * len(self.starts))
-        data.align = _PANEL_ALIGNMENT
         strides = i64(room * dtype.itemsize), i64(dtype.itemsize)
         self._items = Array(dtype, data, (i64(_PANEL_DEPTH), width), strides)
 
@@ -229,7 +253,8 @@ def _tile(panel: _Panel, left: Array, out: Array, top: ir.Value, is_continued: i
         for total, address, mask in targets:
             total.value = vectors.load(address, mask).value
     with counted(builder, 0, left.shape[1]) as step:
-        _prefetch_next_tile(builder, left, top, step)
+        if host.vector_bytes() == 64:  # A narrower tile has too few products to hide this behind.
+            _prefetch_next_tile(builder, left, top, step)
         factors = panel.row(step)
         for row, totals in zip(rows, sums, strict=True):
             weight = vectors.spread(left.load(builder, [row, step]))

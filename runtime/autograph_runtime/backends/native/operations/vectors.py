@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
+from autograph_runtime.backends.native import host
 from autograph_runtime.backends.native.formula import Real
 from autograph_runtime.backends.native.scalars.terms import DType
 from autograph_runtime.backends.native.symbols import I1, I32, POINTER, VOID, declare_function
@@ -49,9 +50,17 @@ class Vectors:
     def store(self, vector: Real, address: ir.Value, mask: ir.Value | None = None) -> None:
         if mask is None:
             self.builder.store(vector.value, address, align=self.dtype.alignment)
+        elif "avx512f" in host.features():
+            self._store_lanes(vector, address, mask)
         else:
-            operands = [vector.value, address, I32(self.dtype.alignment), mask]
-            self._masked("store", VOID, [self.type, POINTER, I32, self._mask], operands)
+            # On some CPUs with AVX2, a masked store takes twenty times as long as a plain one.
+            bits = self.builder.bitcast(mask, ir.IntType(self.count))
+            is_whole = self.builder.icmp_signed("==", bits, bits.type(-1))
+            with self.builder.if_else(is_whole, likely=True) as (whole, partial):
+                with whole:
+                    self.store(vector, address)
+                with partial:
+                    self._store_lanes(vector, address, mask)
 
     def totals(self, vectors: Sequence[Real]) -> Real:
         """Lane `i` is the sum of all lanes of vector `i`. Both counts are powers of two."""
@@ -72,6 +81,10 @@ class Vectors:
     @property
     def _mask(self) -> ir.Type:
         return ir.VectorType(I1, self.count)
+
+    def _store_lanes(self, vector: Real, address: ir.Value, mask: ir.Value) -> None:
+        operands = [vector.value, address, I32(self.dtype.alignment), mask]
+        self._masked("store", VOID, [self.type, POINTER, I32, self._mask], operands)
 
     def _every_other(self, first: Real, second: Real, start: int) -> Real:
         lanes = ir.VectorType(I32, self.count)(list(range(start, 2 * self.count, 2)))
