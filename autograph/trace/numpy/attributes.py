@@ -15,8 +15,10 @@ from autograph.trace.numpy import indexing
 from autograph.trace.numpy.arrays import as_array, copied, in_line, is_numeric, tensor_of
 from autograph.trace.numpy.elementwise import imag, real
 from autograph.trace.numpy.generic import generic
+from autograph.trace.numpy.grids import dense_grid, open_grid
 from autograph.trace.numpy.joining import column_stack, row_of
 from autograph.trace.numpy.registry import Decline, decline_unless
+from autograph.trace.numpy.reshaping_in_place import set_shape
 from autograph.trace.numpy.shapes import matrix_transpose, transpose
 from autograph.trace.numpy.sizes import is_integer, product, python_op, shape_of, times
 from autograph_runtime.ops.inference import stand_in
@@ -130,6 +132,9 @@ def set_attribute(value: Any, name: str, new: Any) -> Any:
         return set_item(Flat(value), slice(None), new)
     if is_array(value) and name in ("real", "imag") and value.tensor.dtype.kind == "c":
         return indexing.set_item(attribute(value, name), ..., new)
+    if is_array(value) and name == "shape":
+        with contextlib.suppress(Decline):
+            return set_shape(value, new)
     if not isinstance(value, Staged) or (is_array(value) and name in ("shape", "dtype", "strides")):
         refuse(
             f"setting `{name}` changes the type of an array in place.",
@@ -155,6 +160,8 @@ def get_item(holder: Any, key: Any) -> Any:
     if holder is np.s_ or holder is np.index_exp:
         return key if holder is np.s_ or isinstance(key, tuple) else (key,)
     with contextlib.suppress(Decline):
+        if holder is np.mgrid or holder is np.ogrid:
+            return dense_grid(key) if holder is np.mgrid else open_grid(key)
         if holder is np.r_ or holder is np.c_:
             items = key if isinstance(key, tuple) else (key,)
             decline_unless(holder is np.r_ or all(is_array(x) and x.tensor.ndim < 3 for x in items))

@@ -100,6 +100,11 @@ for _plain, _like, _item in (
     RULES[_like] = functools.partial(new_like, _item)
 
 
+@rule(np.ndarray)
+def _ndarray(shape: Any, dtype: Any = None, *, order: Any = None) -> Any:
+    return _new(None, shape, dtype, "C" if order is None else order)
+
+
 @rule(np.full)
 def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
     item = as_operand(fill_value)

@@ -13,7 +13,13 @@ from autograph.trace.control.branches import branch
 from autograph.trace.core.context import refuse
 from autograph.trace.core.emit import emit, natively
 from autograph.trace.core.values import Staged, is_number, is_opaque
-from autograph.trace.numpy import contractions, formulas, joining, queries  # noqa: F401 (they add rules)
+from autograph.trace.numpy import (  # noqa: F401 (they add rules)
+    contractions,
+    covariance,
+    formulas,
+    joining,
+    queries,
+)
 from autograph.trace.numpy.arrays import is_known, is_staged_list
 from autograph.trace.numpy.attributes import Flat
 from autograph.trace.numpy.draws import GENERATORS, draw

@@ -25,6 +25,7 @@ from autograph.trace.numpy.arrays import (
     with_axes,
 )
 from autograph.trace.numpy.creation import new_like
+from autograph.trace.numpy.grids import along_axis
 from autograph.trace.numpy.indexing import along, pick, put
 from autograph.trace.numpy.registry import decline_unless, rule
 from autograph.trace.numpy.shapes import atleast_1d, atleast_2d, diagonal, expand_dims
@@ -50,6 +51,8 @@ from autograph_runtime import ops
 from autograph_runtime.graph.template import leaves
 from autograph_runtime.ops.inference import stand_in
 
+_MOST_BLOCK_ITEMS = 2**14
+
 
 def _arrays(items: Any) -> list[Staged]:
     decline_unless(isinstance(items, list | tuple) and items)
@@ -57,7 +60,7 @@ def _arrays(items: Any) -> list[Staged]:
 
 
 @rule(np.concatenate)
-def _concatenate(arrays: Any, /, axis: Any = 0) -> Any:
+def concatenate(arrays: Any, /, axis: Any = 0) -> Any:
     parts = _arrays(arrays)
     ndim = parts[0].tensor.ndim
     decline_unless(all(part.tensor.ndim == ndim for part in parts))
@@ -81,7 +84,7 @@ def _stack(arrays: Any, axis: Any = 0) -> Any:
     decline_unless(all(part.tensor.ndim == parts[0].tensor.ndim for part in parts))
     if axis == 0 and all(part.tensor.c_ordered for part in parts):
         return emit(ops.stack, *parts, dtype=np.result_type(*(p.tensor.dtype for p in parts)))
-    return _concatenate([expand_dims(part, axis) for part in parts], axis)
+    return concatenate([expand_dims(part, axis) for part in parts], axis)
 
 
 @rule(np.vstack)
@@ -89,34 +92,52 @@ def _vstack(tup: Any) -> Any:
     if is_staged_list(tup):
         decline_unless(element_of(tup).ndim == 1)
         return _stack_list(tup)
-    return _concatenate([atleast_2d(part) for part in _arrays(tup)])
+    return concatenate([atleast_2d(part) for part in _arrays(tup)])
 
 
 @rule(np.hstack)
 def _hstack(tup: Any) -> Any:
     parts = [atleast_1d(part) for part in _arrays(tup)]
-    return _concatenate(parts, 0 if parts[0].tensor.ndim == 1 else 1)
+    return concatenate(parts, 0 if parts[0].tensor.ndim == 1 else 1)
 
 
 @rule(np.column_stack)
 def column_stack(tup: Any) -> Any:
     parts = [with_axes(part) for part in _arrays(tup)]
-    return _concatenate([expand_dims(p, 1) if p.tensor.ndim == 1 else p for p in parts], 1)
+    return concatenate([expand_dims(p, 1) if p.tensor.ndim == 1 else p for p in parts], 1)
+
+
+@rule(np.dstack)
+def _dstack(tup: Any) -> Any:
+    parts = [atleast_2d(part) for part in _arrays(tup)]
+    return concatenate([expand_dims(p, 2) if p.tensor.ndim == 2 else p for p in parts], 2)
+
+
+@rule(np.block)
+def _block(arrays: Any) -> Any:
+    """A small matrix, from rows of blocks. NumPy lays a large one out by another rule."""
+    decline_unless(isinstance(arrays, list) and arrays)
+    decline_unless(all(isinstance(row, list) and row for row in arrays))
+    blocks = [block for row in arrays for block in row]
+    decline_unless(all(is_numeric(block) and tensor_of(block).ndim <= 2 for block in blocks))
+    sizes = [tensor_of(block).size for block in blocks]
+    decline_unless(None not in sizes and sum(filter(None, sizes)) <= _MOST_BLOCK_ITEMS)
+    return concatenate([concatenate(list(map(atleast_2d, row)), 1) for row in arrays])
 
 
 def row_of(items: Sequence[Any]) -> Any:
     """`np.r_[*items]`, of vectors and single numbers."""
     decline_unless(items and all(is_numeric(item) and tensor_of(item).ndim < 2 for item in items))
     dtype = np.result_type(*(stand_in(tensor_of(item)) for item in items))
-    return _concatenate([atleast_1d(cast(item, dtype)) for item in items])
+    return concatenate([atleast_1d(cast(item, dtype)) for item in items])
 
 
 @rule(np.append)
 def _append(arr: Any, values: Any, axis: Any = None) -> Any:
     parts = _arrays([arr, values])
     if axis is None:
-        return _concatenate([in_line(part) for part in parts])
-    return _concatenate(parts, axis)
+        return concatenate([in_line(part) for part in parts])
+    return concatenate(parts, axis)
 
 
 @rule(np.roll)
@@ -186,21 +207,17 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any) -> Any:
     decline_unless(indices.tensor.ndim == ndim)
     axis = as_axis(axis, ndim)
     key = (
-        indices if place == axis else _along_axis(counting(size_of(arr, place)), place, ndim)
+        indices if place == axis else along_axis(counting(size_of(arr, place)), place, ndim)
         for place in range(ndim)
     )
     return pick(arr, tuple(key))
-
-
-def _along_axis(vector: Staged, axis: int, ndim: int) -> Any:
-    return pick(vector, tuple(slice(None) if place == axis else None for place in range(ndim)))
 
 
 @rule(np.ix_)
 def _ix(*args: Any) -> Any:
     decline_unless(all(is_array(a) and a.tensor.ndim == 1 for a in args))
     decline_unless(all(a.tensor.dtype.kind in "iu" for a in args))
-    return tuple(_along_axis(vector, axis, len(args)) for axis, vector in enumerate(args))
+    return tuple(along_axis(vector, axis, len(args)) for axis, vector in enumerate(args))
 
 
 def _spread(array: Any, sizes: Sequence[Any]) -> Any:
@@ -219,7 +236,7 @@ def _meshgrid(*xi: Any, indexing: Any = "xy") -> Any:
         axes[:2] = axes[:2][::-1]
     sizes = [size_of(vectors[axis], 0) for axis in axes]
     pairs = zip(vectors, axes, strict=True)
-    return tuple(_spread(_along_axis(vector, axis, len(axes)), sizes) for vector, axis in pairs)
+    return tuple(_spread(along_axis(vector, axis, len(axes)), sizes) for vector, axis in pairs)
 
 
 @rule(np.repeat, np.ndarray.repeat)

@@ -13,7 +13,6 @@ from autograph.trace.numpy.arrays import as_array, is_known, tensor_of
 from autograph.trace.numpy.registry import RULES, Decline, decline_unless, rule
 from autograph.trace.numpy.sizes import (
     as_axis,
-    as_flag,
     as_size,
     never_negative,
     product,
@@ -78,12 +77,6 @@ def _size(a: Any, axis: Any = None) -> Any:
 def _pin(value: Any) -> NoReturn:
     concrete_if_possible(value)
     raise Decline
-
-
-@rule(np.cov, np.corrcoef)
-def _pin_variables(m: Any, /, y: Any = None, rowvar: Any = True, *args: Any, **kwargs: Any) -> Any:
-    decline_unless(is_array(m) and m.tensor.ndim == 2 and y is None)
-    _pin(size_of(m, 0 if as_flag(rowvar) else 1))
 
 
 @rule(np.histogramdd)

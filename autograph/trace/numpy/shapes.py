@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograph.trace.control.branches import branch
-from autograph.trace.core.concretize import concrete
+from autograph.trace.core.concretize import concrete, concrete_if_possible
 from autograph.trace.core.emit import emit
 from autograph.trace.core.values import Staged, is_array
 from autograph.trace.numpy.arrays import (
@@ -218,6 +218,9 @@ def _pieces(array: Staged, axis: int, cuts: Any) -> list[Any]:
 def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     array = with_axes(ary)
     axis = as_axis(axis, array.tensor.ndim)
+    has_cuts = is_array(indices_or_sections) and indices_or_sections.tensor.ndim == 1
+    if has_cuts and isinstance(concrete_if_possible(size_of(indices_or_sections, 0)), Staged):
+        return NotImplemented  # The number of pieces depends on the data.
     if not is_integer(indices_or_sections):
         return _pieces(array, axis, as_sizes(indices_or_sections))
     count = _piece_count(indices_or_sections)
