@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import json
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -141,6 +142,23 @@ def test_a_list_argument_may_have_a_length_that_only_the_run_knows(backend):
     compiled = autograph.function(lambda x: grad(layered)(build(x), X), backend=backend)
     for x in (X, X * 3):
         assert_same(compiled(x), layered_slopes(build(x)), 1e-6)
+
+
+def test_a_namespace_is_a_structure_too():
+    gradient = grad(lambda p: cube(p.x) * p.scale)(types.SimpleNamespace(x=X, scale=2.0))
+    assert type(gradient) is types.SimpleNamespace
+    assert_same(vars(gradient), {"x": 6 * X**2, "scale": float(cube(X))})
+
+
+def test_a_lognormal_draw_varies_with_its_parameters():
+    def f(x):
+        return np.random.default_rng(0).lognormal(x, x * x).sum()
+
+    def seeded(x, rng):
+        return rng.lognormal(x, x * x).sum()
+
+    gradient = grad(seeded)(X, np.random.default_rng(0))
+    np.testing.assert_allclose(gradient, numerical_gradient(f, (X,), 0), rtol=1e-6)
 
 
 def test_methods_and_eager_mode():
@@ -312,6 +330,17 @@ def test_no_derivative_is_never_a_silent_zero():
     def reads_one_triangle(x):
         return np.linalg.pinv(np.diag(x), hermitian=True).sum()
 
+    def through_records(x):
+        records = np.zeros(3, [("mass", float)])
+        records["mass"] = x
+        return records["mass"].sum() + x.sum()
+
+    def through_method(x):
+        text = x.tobytes()
+        return np.frombuffer(text).sum()
+
+    assert "getitem" in refusal_of(through_records, X, line="return")
+    assert "`tobytes`" in refusal_of(through_method, X, line="tobytes")
     assert "`np.round`" in refusal_of(rounds_in_place, X.copy(), line="np.round")
     assert "`np.linalg.pinv`" in refusal_of(reads_one_triangle, X, line="pinv")
     assert "`np.i0`" in refusal_of(no_rule, X, line="i0")

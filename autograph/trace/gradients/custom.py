@@ -4,14 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from autograph.trace.control.paths import trace_path
 from autograph.trace.core.context import invoke, refuse, trace
 from autograph.trace.core.emit import emit, lift
 from autograph.trace.core.values import Choice, is_array, is_opaque, is_tensor
 from autograph.trace.gradients.trees import Tree, as_data, has_kind, stand_in, tree_of, with_trees
+from autograph.trace.objects.host import host_call
 from autograph_runtime import ops
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.nodes import Position, Value
+from autograph_runtime.graph.types import TensorType, array_type
+from autograph_runtime.ops import Reach
 from autograph_runtime.passes.differentiate import CustomCall
 
 if TYPE_CHECKING:
@@ -59,6 +64,14 @@ def _new(item: Any) -> Value:
     return lift(own)
 
 
+def _unboxed(gradient: Any, argument: TensorType) -> Value:
+    """What Python has computed for `backward`, as an array with the argument's number of axes."""
+    options = {"dtype": argument.dtype.name, "order": "C"}
+    array = host_call(np.array, [gradient], options, reach=Reach.RESULT, keeps=False)
+    type_ = array_type(np.dtype(argument.dtype.name), [None] * argument.ndim)
+    return lift(emit(ops.unbox, array, type=type_, what="the gradient that `backward` returns"))
+
+
 @dataclass
 class _Backward:
     """Traces the user's `backward` when the reverse sweep comes to the call."""
@@ -99,6 +112,8 @@ class _Backward:
             return {}
         if argument.children is None and has_kind(gradient.value, "fciu"):
             return {argument: lift(gradient.value)}
+        if is_opaque(gradient.value) and is_tensor(argument.value):
+            return {argument: _unboxed(gradient.value, argument.value.tensor)}
         wanted, given = argument.children, gradient.children
         if wanted is None or given is None or wanted.keys() != given.keys():
             self._refuse(

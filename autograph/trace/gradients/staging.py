@@ -13,6 +13,7 @@ from autograph.trace.core.emit import emit, lift, type_in_trace
 from autograph.trace.core.signals import Refusal
 from autograph.trace.core.values import Choice, Staged, is_opaque
 from autograph.trace.gradients.overlap import require_apart
+from autograph.trace.gradients.scipy_special import register_formulas
 from autograph.trace.gradients.trees import Tree, has_kind, with_trees
 from autograph.trace.gradients.variables import Variables, described, left_unchanged
 from autograph_runtime import ops
@@ -51,6 +52,7 @@ def _differentiated(
 ) -> tuple[Any, dict[Tree, Any]]:
     """The function's result, and the gradient for each leaf."""
     state = trace()
+    register_formulas()
     variables = Variables(trees.values())
     start = len(state.builder.block.nodes)
     given = {place: tree.rebuilt(variables.stand_ins, "stand-in") for place, tree in trees.items()}

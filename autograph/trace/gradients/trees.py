@@ -1,6 +1,7 @@
 """Arguments and results as trees: tuples, lists, dicts and dataclasses, with leaves in them."""
 
 import dataclasses
+import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -67,7 +68,8 @@ def _parts(value: Any) -> dict[Any, Any] | None:
     if type(value) is dict and (keys := mappings.keys(value)) is not None:
         return {key: mappings.get(value, key) for key in keys}
     cls = type(value)
-    if dataclasses.is_dataclass(cls) and not isinstance(value, Symbolic) and is_transparent(cls):
+    has_fields = dataclasses.is_dataclass(cls) or cls is types.SimpleNamespace
+    if has_fields and not isinstance(value, Symbolic) and is_transparent(cls):
         return {name: attributes.get(value, name) for name in fields_of(value)}
     return None
 

@@ -13,12 +13,13 @@ from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.types import ListType, TensorType, Type
 from autograph_runtime.passes.differentiate.region import Region
 from autograph_runtime.passes.differentiate.registry import is_flat
-from autograph_runtime.passes.differentiate.storage import Family, Storage
+from autograph_runtime.passes.differentiate.storage import LIST_READS, Family, Storage, reads_part
 from autograph_runtime.passes.flow import LOOPS, passed_values
 
 Unit: TypeAlias = Value | Family
 
 _ONLY_REPORT = ("logging", "warnings", "_warnings", "pprint")
+_CHOOSERS = ("maximum", "minimum", "fmax", "fmin", "clip")
 
 
 def has_cotangent(type_: Type) -> bool:
@@ -30,7 +31,8 @@ def has_cotangent(type_: Type) -> bool:
 def _carries(type_: Type) -> bool:
     if isinstance(type_, ListType):
         return _carries(type_.element)
-    return not isinstance(type_, TensorType) or has_cotangent(type_)
+    # Records and text can hold a float too, and give it back.
+    return not isinstance(type_, TensorType) or type_.dtype.kind not in "biu"
 
 
 class Activity:
@@ -139,11 +141,18 @@ def _reports(call: Node) -> bool:
 def _discardable(step: Node) -> list[Value]:
     if step.op is ops.where:
         return step.inputs[1:]
-    if step.op is ops.gather or (step.op is ops.scatter and not step.attrs.get("ufunc")):
+    if _leaves_items_out(step):
         return step.inputs[:1]
     if step.op in LOOPS:
         go_on, *carried = step.blocks[0].results
         return [] if go_on.is_constant else carried
-    if step.op.name == "np.nan_to_num":
+    if isinstance(step.op, ops.Library) or step.op.name in _CHOOSERS:
         return step.inputs
     return [value for block in step.blocks for value in block.captured()]
+
+
+def _leaves_items_out(step: Node) -> bool:
+    """Whether the step may read only some items of its first input, or overwrite them."""
+    if step.op in (ops.reduce, ops.accumulate):
+        return step.attrs["ufunc"].__name__ in _CHOOSERS
+    return reads_part(step) or step.op in (ops.store, ops.scatter, *LIST_READS)

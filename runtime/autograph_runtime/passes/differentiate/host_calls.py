@@ -6,11 +6,14 @@ import numpy as np
 
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Node, Value
+from autograph_runtime.graph.types import ObjectType
+from autograph_runtime.ops.host_functions import method_call
 from autograph_runtime.passes.differentiate.activity import has_cotangent
 from autograph_runtime.passes.differentiate.idioms import refuse_if
 from autograph_runtime.passes.differentiate.region import Region
 from autograph_runtime.passes.differentiate.scope import Sweep
 from autograph_runtime.passes.differentiate.storage import is_array
+from autograph_runtime.passes.flow import passed_values
 
 
 def watch_host_calls(sweep: Sweep) -> None:
@@ -46,3 +49,33 @@ def _is_at_risk(sweep: Sweep, value: Value) -> bool:
     family = sweep.storage.family(value)
     may_be_absent = any(m.node is not None and m.node.op is ops.undefined for m in family.members)
     return family.exposed and not may_be_absent
+
+
+def first_host_call(sweep: Sweep, step: Node) -> Node:
+    """The call by which data left the graph, given one by which it comes back."""
+    calls, seen, pending = [step], set[Value](), list(step.inputs)
+    while pending:
+        value = pending.pop()
+        node = value.node
+        if value in seen or node not in sweep.region.time or not sweep.activity.varies(value):
+            continue
+        seen.add(value)
+        if node.op in (ops.call, ops.unbox):
+            calls.append(node)
+            pending += node.inputs
+        elif isinstance(value.type, ObjectType):
+            pending += dict(passed_values(node)).get(value, ())
+    calls.sort(key=sweep.region.time.__getitem__)
+    given_numbers = (
+        call
+        for call in calls
+        if any(has_cotangent(v.type) and sweep.activity.varies(v) for v in call.inputs)
+    )
+    return next(given_numbers, calls[0])
+
+
+def callee_of(call: Node) -> str:
+    function: object = call.attrs.get("function")
+    if function is method_call and isinstance(call.attrs["args"][1], str):
+        return f"`{call.attrs['args'][1]}`"
+    return f"`{function.__name__}`" if hasattr(function, "__name__") else "this call"

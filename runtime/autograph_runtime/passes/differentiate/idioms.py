@@ -78,8 +78,18 @@ def call_for_several(
     return _call(function, args, kwargs, types, unpack=True)
 
 
+def call_to_write(function: Callable[..., None], target: Term, /, *args: Any) -> None:
+    """Like `call`, for a function that writes its first argument and returns nothing."""
+    _call(function, (target, *args), {}, [], unpack=False, writes=(0,))
+
+
 def _call(
-    function: Callable[..., Any], args: Any, kwargs: Any, types: Sequence[TensorType], unpack: bool
+    function: Callable[..., Any],
+    args: Any,
+    kwargs: Any,
+    types: Sequence[TensorType],
+    unpack: bool,
+    writes: tuple[int, ...] = (),
 ) -> list[Term]:
     operands: list[Term] = []
 
@@ -100,7 +110,7 @@ def _call(
         types=tuple(types),
         unpack=unpack,
         views=() if traits.is_fresh(op.name) else tuple(shared),
-        writes=(),
+        writes=writes,
     )
     return [Term(builder, output) for output in node.outputs]
 

@@ -11,6 +11,7 @@ from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.types import INT, TensorType, array_type, covers, scalar_type
 from autograph_runtime.passes.differentiate import rewinding
 from autograph_runtime.passes.differentiate.forward import zeros_like
+from autograph_runtime.passes.differentiate.host_calls import callee_of, first_host_call
 from autograph_runtime.passes.differentiate.idioms import refuse_if
 from autograph_runtime.passes.differentiate.long_tail import apply_to_call
 from autograph_runtime.passes.differentiate.primals import Primal
@@ -104,20 +105,13 @@ def check_views(sweep: Sweep) -> None:
 
 
 def _no_derivative(sweep: Sweep, step: Node, reason: str) -> StagingError:
-    name = step.op.name
-    # Name the call by which the data left the graph, rather than the one that brings it back.
-    while step.op in (ops.call, ops.unbox):
-        function = step.attrs.get("function")
-        name = getattr(function, "__name__", "a call made by Python")
-        makers = (value.node for value in step.inputs if sweep.activity.varies(value))
-        earlier = [node for node in makers if node and node.op in (ops.call, ops.unbox)]
-        if not earlier:
-            reason = "when Python runs it"
-            break
-        step = earlier[0]
+    problem = f"`{step.op.name}`, which has no derivative {reason}".rstrip()
+    if step.op in (ops.call, ops.unbox):
+        step = first_host_call(sweep, step)
+        problem = f"{callee_of(step)}, which has no derivative when Python runs it"
     return refusal(
         step,
-        f"the gradient passes through `{name}`, which has no derivative {reason}".rstrip() + ".",
+        f"the gradient passes through {problem}.",
         "Give it one with autograph.custom_vjp, or write it with functions that have one.",
     )
 
@@ -155,17 +149,29 @@ def _reverse_branch(scope: Scope, node: Node) -> None:
 
 
 def _refuse_after_partial_work(sweep: Sweep, node: Node) -> None:
-    """A `try` body that stopped halfway has left writes and tapes that nothing can reverse."""
+    """A `try` body that stopped halfway may have left writes and tapes that nothing reverses."""
     steps = list(sweep.region.steps[node.blocks[0]])
     while steps and not _may_raise(steps[-1]):
         steps.pop()
-    if any(_matters(sweep, s) and (s.blocks or sweep.storage.written_by(s)) for s in steps):
+    if any(_leaves_work_behind(sweep, step, node) for step in steps):
         builder = sweep.forward.builder
         refuse_if(
             Term(builder, lift(builder, True)),
             "the gradient cannot go back through the part of this `try` that ran before the error.",
             "Test for the error with `if`, or put only the call that fails inside the `try`.",
         )
+
+
+def _leaves_work_behind(sweep: Sweep, step: Node, try_: Node) -> bool:
+    if not _matters(sweep, step):
+        return False
+    if step.blocks:
+        # What it has put on a tape would be taken for the values of an earlier trip.
+        if sweep.region.loops_around(try_):
+            return True
+        inside = (inner for block in step.blocks for inner in sweep.region.steps[block])
+        return any(_leaves_work_behind(sweep, inner, try_) for inner in inside)
+    return not all(sweep.storage.is_private(each, try_) for each in sweep.storage.written_by(step))
 
 
 def _may_raise(step: Node) -> bool:

@@ -14,10 +14,12 @@ from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Op, Value
 from autograph_runtime.graph.types import ListType, TensorType
 from autograph_runtime.passes.differentiate.region import Region, nodes_of
-from autograph_runtime.passes.flow import passed_values
+from autograph_runtime.passes.flow import LOOPS, passed_values
 
 LIST_WRITES = (ops.list_append, ops.list_set, ops.list_insert)
 LIST_READS: tuple[Op, ...] = (ops.list_get, ops.list_pop)
+
+_FEW_ITEMS = 64
 
 
 @dataclass(eq=False)
@@ -34,6 +36,9 @@ class Family:
     """A member passes through a list or the edge of a block, so the run decides which it is."""
     exposed: bool = False
     """A host call can reach a member."""
+    lingers: bool = False
+    """A loop reads a few items of a member, and may pass it on to the next trip. It then counts as
+    mutable, since a cotangent that is a value would cost the whole array on each trip."""
 
 
 def is_array(value: Value) -> bool:
@@ -76,6 +81,23 @@ def items_of(node: Node) -> tuple[Value, list[Value]] | None:
     return (node.inputs[0], node.outputs) if node.op in LIST_READS else None
 
 
+def reads_part(node: Node) -> bool:
+    """Whether the node is a subscript that may leave out items of its array."""
+    if node.op is ops.view:
+        return any(entry not in ("new", ops.Slice()) for entry in node.attrs["index"])
+    return node.op in (ops.load, ops.gather)
+
+
+def _may_be_passed(source: Value, value: Value) -> bool:
+    """Whether branches and loops may hand on `source` as `value`."""
+    seen, pending = set[Value](), [value]
+    while pending and source not in seen:
+        if (value := pending.pop()) not in seen:
+            seen.add(value)
+            pending += dict(passed_values(value.node)).get(value, ()) if value.node else ()
+    return source in seen
+
+
 class Storage:
     def __init__(self, region: Region) -> None:
         self._region = region
@@ -96,6 +118,8 @@ class Storage:
             family.exposed = any(aliasing.buffers(m) & aliasing.exposed for m in family.members)
         for node in region.body.walk():
             self._note(node, aliasing)
+            if node.op in LOOPS:
+                self._note_lingering(node.blocks[0])
 
     def _unite(self, first: Family, second: Family | None) -> None:
         if second is None:
@@ -135,6 +159,14 @@ class Storage:
             for family in self._of(targets):
                 family.writers.append(node)
 
+    def _note_lingering(self, body: Block) -> None:
+        for param, result in zip(reversed(body.params), reversed(body.results[1:]), strict=False):
+            if not is_array(param) or 0 < (param.tensor.size or 0) <= _FEW_ITEMS:
+                continue
+            family = self._families[param]
+            parts = self._of([node.inputs[0] for node in body.walk() if reads_part(node)])
+            family.lingers |= _may_be_passed(param, result) and family in parts
+
     def _of(self, values: list[Value]) -> Iterator[Family]:
         return (self._families[value] for value in values if value in self._families)
 
@@ -148,8 +180,9 @@ class Storage:
         return family.items and self._current(family.items)
 
     def is_mutable(self, value: Value) -> bool:
-        """Whether this is a list, or an array of a family that the region writes."""
-        return value in self._families and (is_list(value) or bool(self._families[value].writers))
+        """Whether this is a list, or an array of a family that the region writes or lingers."""
+        family = self._families.get(value)
+        return family is not None and (is_list(value) or bool(family.writers) or family.lingers)
 
     def written_by(self, step: Node) -> list[Value]:
         """The inputs that a step without blocks writes. What a host call does is not counted."""
@@ -159,6 +192,11 @@ class Storage:
             return [] if effects.reaches_outside else [step.inputs[at] for at in effects.writes]
         mutable = filter(self.is_mutable, step.inputs)
         return [value for value in mutable if not nodes.isdisjoint(self._families[value].writers)]
+
+    def is_private(self, value: Value, node: Node) -> bool:
+        """Whether an array or list in the node's blocks is gone if they do not run to their end."""
+        family = self._families[value]
+        return family.birth >= self._region.time[node] and not (family.listed or family.exposed)
 
     def is_changed_by_host(self, family: Family) -> bool:
         return family.exposed and self._last_host_write >= 0

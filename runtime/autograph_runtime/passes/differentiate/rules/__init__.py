@@ -14,6 +14,7 @@ from autograph_runtime.passes.differentiate.rules import (  # noqa: F401
     rearranging,
     reductions,
     shapes,
+    special,
     statistics,
     ufunc_calls,
 )

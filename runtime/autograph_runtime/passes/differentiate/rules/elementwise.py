@@ -6,12 +6,13 @@ Where there is a kink, `maximum` and `minimum` share the cotangent and `abs` giv
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from autograph_runtime.graph.nodes import Block
 from autograph_runtime.passes.differentiate.broadcasting import itemwise, unbroadcast
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import rule
@@ -23,6 +24,9 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {}
 
 _LN2, _LN10 = math.log(2), math.log(10)
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "mod": "%", "pow": "**"}
+_POWERS = ("power", "py.pow", "math.pow")
+_ROOTS = ("sqrt", "math.sqrt")
+_MAGNITUDES = ("absolute", "fabs", "py.abs", "math.fabs")
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,38 @@ def _example(name: str, count: int, shift: str) -> str:
     return f"{module}.{function}({', '.join([first + shift, *rest][:count])})"
 
 
-def _define(names: str, *partials: Partial, shift: str = "", example: str = "") -> None:
+def _through_square(g: Term, out: Primal, operands: Sequence[Primal]) -> bool:
+    """`norm(x) ** 2` and `abs(x) ** 2` are smooth at 0, where the chain rule is not."""
+    base, exponent = operands[0], operands[-1]
+    name, root, sweep = out.step.op.name, base.source.node, out.scope.sweep
+    is_square = (
+        name == "square"
+        or (name in _POWERS and not exponent.ndim and exponent.source.constant == 2)
+        or (name in ("multiply", "py.mul") and exponent.source is base.source)
+    )
+    if not is_square or root is None or root.op.name not in (*_ROOTS, *_MAGNITUDES):
+        return False
+    if root not in sweep.region.steps.get(sweep.region.block_of.get(root, Block()), ()):
+        return False
+    x = Primal(out.scope, root, root.inputs[0])
+    if any(sweep.storage.is_mutable(each.source) for each in (base, x)):
+        return False
+    if root.op.name in _ROOTS:
+        x.receive(lambda: g)
+    else:
+        discardable = sweep.activity.may_be_discarded(out.source)
+        x.receive(lambda: itemwise(lambda g: times(g, 2 * x.conj(), discardable), out, g))
+    for operand in operands:
+        operand.receive_nothing()
+    return True
+
+
+def define(names: str, *partials: Partial, shift: str = "", example: str = "") -> None:
     """`shift` brings the first operand of the example, between 0 and 1, into the domain."""
 
     def pull_back(g: Term, out: Primal, *operands: Primal, **_: Any) -> None:
+        if _through_square(g, out, operands):
+            return
         discardable = out.scope.sweep.activity.may_be_discarded(out.source)
 
         def through(partial: Partial) -> Callable[[Term], Term]:
@@ -119,102 +151,76 @@ def _smaller(out: Term, x: Term, y: Term) -> Gate:
     return Gate(x < y, x.equals(y))
 
 
-def digamma(x: Any) -> Any:
-    """By reflection, ten steps of the recurrence and the asymptotic series."""
-    positive = where(x > 0, x, 1 - x)
-    shifted = positive + 10
-    series: Any = 0.0
-    for coefficient in (-691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
-        series = (series + coefficient) / (shifted * shifted)
-    steps = sum(1 / (positive + step) for step in range(10))
-    reflection = where(x > 0, 0, math.pi / np.tan(math.pi * where(x > 0, 0.5, x)))
-    return np.log(shifted) - 0.5 / shifted - series - steps - reflection
-
-
-def _gaussian(x: Any) -> Any:
-    return np.exp(-x * x) * (2 / math.sqrt(math.pi))
-
-
-_define("add py.add", 1, 1)
-_define("subtract py.sub", 1, -1)
-_define("multiply py.mul", lambda out, x, y: y, lambda out, x, y: x)
-_define("divide py.truediv", lambda out, x, y: 1.0 / y, lambda out, x, y: -out / y)
-_define("negative py.neg", -1)
-_define("positive py.pos", 1)
-_define("power float_power py.pow math.pow", _by_base, _by_exponent)
-_define("square", lambda out, x: 2 * x)
-_define("reciprocal", lambda out, x: -out * out)
-_define("sqrt math.sqrt", lambda out, x: 0.5 / out)
-_define("cbrt math.cbrt", lambda out, x: 1 / (3 * out * out))
-_define("absolute fabs py.abs math.fabs", _direction, shift=" - 0.5")
-_define("copysign math.copysign", lambda out, x, y: np.sign(x) * np.sign(out), 0)
-_define("nextafter math.nextafter", 1, 0)
-_define("heaviside", 0, lambda out, x, y: Gate(x.equals(0)))
-_define(
+define("add py.add", 1, 1)
+define("subtract py.sub", 1, -1)
+define("multiply py.mul", lambda out, x, y: y, lambda out, x, y: x)
+define("divide py.truediv", lambda out, x, y: 1.0 / y, lambda out, x, y: -out / y)
+define("negative py.neg", -1)
+define("positive py.pos", 1)
+define("power float_power py.pow math.pow", _by_base, _by_exponent)
+define("square", lambda out, x: 2 * x)
+define("reciprocal", lambda out, x: -out * out)
+define("sqrt math.sqrt", lambda out, x: 0.5 / out)
+define("cbrt math.cbrt", lambda out, x: 1 / (3 * out * out))
+define("absolute fabs py.abs math.fabs", _direction, shift=" - 0.5")
+define("copysign math.copysign", lambda out, x, y: np.sign(x) * np.sign(out), 0)
+define("nextafter math.nextafter", 1, 0)
+define("heaviside", 0, lambda out, x, y: Gate(x.equals(0)))
+define(
     "remainder fmod py.mod math.fmod math.remainder",
     1,
     lambda out, x, y: np.rint((out - x) / y),
     shift=" * 7",
 )
-_define("ldexp", lambda out, x, y: np.ldexp(out.dtype.type(1), y), example="np.ldexp(v, 3)")
-_define("math.ldexp", *PARTIALS["ldexp"], example="math.ldexp(s, 3)")
+define("ldexp", lambda out, x, y: np.ldexp(out.dtype.type(1), y), example="np.ldexp(v, 3)")
+define("math.ldexp", *PARTIALS["ldexp"], example="math.ldexp(s, 3)")
 
-_define("exp math.exp", lambda out, x: out)
-_define("exp2 math.exp2", lambda out, x: out * _LN2)
-_define("expm1 math.expm1", lambda out, x: np.exp(x))
-_define("log", lambda out, x: 1 / x)
-_define(
+define("exp math.exp", lambda out, x: out)
+define("exp2 math.exp2", lambda out, x: out * _LN2)
+define("expm1 math.expm1", lambda out, x: np.exp(x))
+define("log", lambda out, x: 1 / x)
+define(
     "math.log",
     lambda out, x, *base: 1 / (x * np.log(*base)) if base else 1 / x,
     lambda out, x, base: -out / (base * np.log(base)),
 )
-_define("log2 math.log2", lambda out, x: 1 / (x * _LN2))
-_define("log10 math.log10", lambda out, x: 1 / (x * _LN10))
-_define("log1p math.log1p", lambda out, x: 1 / (1 + x))
-_define("logaddexp", lambda out, x, y: np.exp(x - out), lambda out, x, y: np.exp(y - out))
-_define("logaddexp2", lambda out, x, y: np.exp2(x - out), lambda out, x, y: np.exp2(y - out))
+define("log2 math.log2", lambda out, x: 1 / (x * _LN2))
+define("log10 math.log10", lambda out, x: 1 / (x * _LN10))
+define("log1p math.log1p", lambda out, x: 1 / (1 + x))
+define("logaddexp", lambda out, x, y: np.exp(x - out), lambda out, x, y: np.exp(y - out))
+define("logaddexp2", lambda out, x, y: np.exp2(x - out), lambda out, x, y: np.exp2(y - out))
 
-_define("sin math.sin", lambda out, x: np.cos(x))
-_define("cos math.cos", lambda out, x: -np.sin(x))
-_define("tan math.tan", lambda out, x: 1 + out * out)
-_define("arcsin math.asin", lambda out, x: 1 / np.sqrt((1 - x) * (1 + x)))
-_define("arccos math.acos", lambda out, x: -1 / np.sqrt((1 - x) * (1 + x)))
-_define("arctan math.atan", lambda out, x: 1 / (1 + x * x))
-_define(
+define("sin math.sin", lambda out, x: np.cos(x))
+define("cos math.cos", lambda out, x: -np.sin(x))
+define("tan math.tan", lambda out, x: 1 + out * out)
+define("arcsin math.asin", lambda out, x: 1 / np.sqrt((1 - x) * (1 + x)))
+define("arccos math.acos", lambda out, x: -1 / np.sqrt((1 - x) * (1 + x)))
+define("arctan math.atan", lambda out, x: 1 / (1 + x * x))
+define(
     "arctan2 math.atan2",
     lambda out, y, x: x / (x * x + y * y),
     lambda out, y, x: -y / (x * x + y * y),
 )
-_define("hypot", lambda out, x, y: x / _nonzero(out), lambda out, x, y: y / _nonzero(out))
-_define("sinh math.sinh", lambda out, x: np.cosh(x))
-_define("cosh math.cosh", lambda out, x: np.sinh(x))
-_define("tanh math.tanh", lambda out, x: 1 - out * out)
-_define("arcsinh math.asinh", lambda out, x: 1 / np.cosh(out))
-_define("arccosh math.acosh", lambda out, x: 1 / np.sinh(out), shift=" + 1")
-_define("arctanh math.atanh", lambda out, x: 1 / ((1 - x) * (1 + x)))
-_define("deg2rad radians math.radians", math.pi / 180)
-_define("rad2deg degrees math.degrees", 180 / math.pi)
+define("hypot", lambda out, x, y: x / _nonzero(out), lambda out, x, y: y / _nonzero(out))
+define("sinh math.sinh", lambda out, x: np.cosh(x))
+define("cosh math.cosh", lambda out, x: np.sinh(x))
+define("tanh math.tanh", lambda out, x: 1 - out * out)
+define("arcsinh math.asinh", lambda out, x: 1 / np.cosh(out))
+define("arccosh math.acosh", lambda out, x: 1 / np.sinh(out), shift=" + 1")
+define("arctanh math.atanh", lambda out, x: 1 / ((1 - x) * (1 + x)))
+define("deg2rad radians math.radians", math.pi / 180)
+define("rad2deg degrees math.degrees", 180 / math.pi)
 
-_define("maximum", _larger, lambda out, x, y: _larger(out, y, x))
-_define("minimum", _smaller, lambda out, x, y: _smaller(out, y, x))
-_define("fmax fmin", _picked, lambda out, x, y: _picked(out, y, x))
-_define(
+define("maximum", _larger, lambda out, x, y: _larger(out, y, x))
+define("minimum", _smaller, lambda out, x, y: _smaller(out, y, x))
+define("fmax fmin", _picked, lambda out, x, y: _picked(out, y, x))
+define(
     "clip",
     lambda out, x, low, high: Gate((x >= low) & (x <= high)),
     lambda out, x, low, high: Gate((x < low) & (low <= high)),
     lambda out, x, low, high: Gate(np.maximum(x, low) > high),
     example="np.clip(c, v / 2, s)",
 )
-
-_define("math.erf ufunc.erf", lambda out, x: _gaussian(x))
-_define("math.erfc ufunc.erfc", lambda out, x: -_gaussian(x))
-_define("ufunc.ndtr", lambda out, x: _gaussian(x * math.sqrt(0.5)) * math.sqrt(0.125))
-_define("ufunc.expit", lambda out, x: out * (1 - out))
-_define("ufunc.log_expit", lambda out, x: -np.expm1(out))
-_define("ufunc.logit", lambda out, x: 1 / (x * (1 - x)))
-_define("ufunc.xlogy", lambda out, x, y: np.log(y), lambda out, x, y: x / where(x.equals(0), 1, y))
-_define("math.lgamma ufunc.gammaln", lambda out, x: digamma(x))
-_define("math.gamma ufunc.gamma", lambda out, x: out * digamma(x), shift=" - 1")
 
 
 @rule("math.hypot", "math.hypot(s, t, 2.0)")

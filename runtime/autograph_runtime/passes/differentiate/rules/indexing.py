@@ -7,10 +7,12 @@ import numpy as np
 
 from autograph_runtime import ops
 from autograph_runtime.ops.indexing import Entry, subscript
+from autograph_runtime.ops.long_tail import set_flat
 from autograph_runtime.passes.differentiate.broadcasting import unbroadcast
+from autograph_runtime.passes.differentiate.idioms import call_to_write
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import NoDerivative, rule
-from autograph_runtime.passes.differentiate.terms import Term, arange, where
+from autograph_runtime.passes.differentiate.terms import Term, apply, arange, where, zeros
 
 
 @rule("load", "a[1, -1] * v[0]")
@@ -73,6 +75,7 @@ def _add_in_place(target: Primal, source: Primal, cotangent: Term) -> bool:
     "a[a > 0.5] = s; a",
     "a[[1, 1]] += v; a",
     "np.add.at(v, [0, 2, 0], w); np.subtract.at(v, [1, 1], s); v",
+    "np.maximum.at(v, [1, 2, 1], w); np.minimum.at(a, [0, 0], s); a * v",
 )
 def _scatter(
     g: Any,
@@ -83,6 +86,9 @@ def _scatter(
     index: Sequence[Entry],
     ufunc: np.ufunc | None = None,
 ) -> None:
+    if ufunc in (np.maximum, np.minimum):
+        _extreme_at(ufunc, array, source, operands, index)
+        return
     if ufunc is not None and ufunc not in (np.add, np.subtract):
         raise NoDerivative(f"as `{ufunc.__name__}.at`")
     buffer, key = array.buffer(), subscript(index, operands)
@@ -93,6 +99,32 @@ def _scatter(
         if source.active and may_repeat:
             cotangent = where(_is_last_write(buffer, key, cotangent), cotangent, 0)
     source.receive(lambda: unbroadcast(-cotangent if ufunc is np.subtract else cotangent, source))
+
+
+def _extreme_at(
+    ufunc: np.ufunc, array: Primal, source: Primal, operands: Sequence[Term], index: Sequence[Entry]
+) -> None:
+    """Each item's cotangent is shared among whichever of its candidates equal the result."""
+    buffer, key, result = array.buffer(), subscript(index, operands), array.copy()
+    result.perform(ops.scatter, result, source, *operands, index=index, ufunc=ufunc)
+    stayed, won = array.equals(result), result[key].equals(source.cast(result.dtype))
+    ties = stayed.copy(buffer.dtype)
+    ties.add_at(key, won.cast(buffer.dtype))
+    share = buffer / apply(np.maximum, ties, 1)
+    buffer[...] = where(stayed, share, 0)
+    source.receive(lambda: unbroadcast(where(won, share[key], 0), source))
+
+
+@rule("python.set_flat", "a.flat[::4] += s; b.T.flat[[0, 5, 0]] = v; a.flat[:5] = w; a @ b")
+def _set_flat(g: Any, out: Any, array: Primal, key: Any, value: Primal) -> None:
+    buffer = array.buffer()
+    # The same write of serial numbers tells which value each item got, or 0 if none.
+    origins = zeros(array.builder, np.dtype(np.intp), array.shape)
+    call_to_write(set_flat, origins, key, arange(array.builder, value.count) + 1)
+    totals = zeros(array.builder, buffer.dtype, [value.count + 1])
+    totals.add_at(origins, buffer)
+    buffer[origins > 0] = 0
+    value.receive(lambda: totals[1:].reshape(value.shape))
 
 
 def _is_last_write(array: Term, key: Any, written: Term) -> Term:

@@ -31,6 +31,8 @@ def _reduce(
         x.receive(lambda: kept(g).broadcast_to(x.shape))
     elif ufunc in _SELECTIONS:
         chosen = x.equals(kept(out))
+        if ufunc in (np.maximum, np.minimum):
+            chosen = chosen | np.isnan(x)  # A NaN is the result, though it equals nothing.
         ties = chosen.cast(g.dtype).sum(axes, keepdims=True)
         x.receive(lambda: where(chosen, kept(g) / ties, 0))
     else:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from autograph_runtime import ops
 from autograph_runtime.passes.differentiate import terms
 from autograph_runtime.passes.differentiate.expansions import expansion
 from autograph_runtime.passes.differentiate.idioms import (
@@ -35,7 +36,13 @@ def _reduced(
     where: Any,
 ) -> Term:
     items = terms.where(_included(a, where, skips_nan), a, neutral)
-    result = items.reduce(ufunc, axes_of(axis, a.ndim), keepdims)
+    axes = axes_of(axis, a.ndim)
+    for each in axes:
+        if ufunc.identity is None and not a.type.shape[each]:
+            # The axis may be empty, which is what `initial` is for.
+            sizes = [1 if at == each else size for at, size in enumerate(items.shape)]
+            items = concatenate([items, a.emit(ops.full, neutral, *sizes, dtype=a.dtype)], each)
+    result = items.reduce(ufunc, axes, keepdims)
     return result if initial is None else apply(ufunc, result, initial)
 
 

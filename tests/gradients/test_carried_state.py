@@ -1,0 +1,72 @@
+"""What a caught error leaves behind, and arrays that a loop seldom replaces."""
+
+import numpy as np
+import pytest
+
+import autograph
+from finite_differences import assert_gradient, assert_gradient_calls, assert_second_order
+
+X = np.array([0.3, 0.7, 1.1])
+
+
+def penalised(x):
+    try:
+        matrix = np.diag(x)
+        for i in range(1, len(x)):
+            matrix[i, i - 1] = 0.1 * np.sin(matrix[i - 1, i - 1])
+        factor = np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return (x * x).sum()
+    return factor.sum()
+
+
+def adds_jitter(x):
+    total = 0.0
+    for shift in np.linspace(-1, 1, 4):
+        try:
+            factor = np.linalg.cholesky(np.diag(x + shift))
+        except np.linalg.LinAlgError:
+            factor = np.diag(x * x)
+        total += np.sin(factor).sum()
+    return total
+
+
+@pytest.mark.parametrize("fn", [penalised, adds_jitter])
+def test_a_failed_try_may_have_written_its_own_arrays(fn):
+    assert_gradient_calls(fn, (X,), (-X,))
+
+
+def test_second_derivative_through_a_failed_try():
+    assert_second_order(adds_jitter, X, backends=["numpy"])
+
+
+def test_a_failed_try_may_not_have_written_others():
+    def f(x):
+        matrix = np.diag(x)
+        try:
+            matrix *= x[0] ** 2
+            return np.linalg.cholesky(matrix).sum()
+        except np.linalg.LinAlgError:
+            return matrix.sum()
+
+    with pytest.raises(autograph.StagingError, match="this `try`"):
+        autograph.grad(f)(-X)
+
+
+def seldom_replaced(x):
+    total = 0.0
+    for i in range(len(x)):
+        if i % 40 == 20:
+            x = np.sin(x)
+        total += x[i] * x[i - 1]
+    return total
+
+
+def test_an_array_that_a_loop_seldom_replaces():
+    x = np.linspace(0, 1, 70)
+    compiled = assert_gradient(seldom_replaced, x)
+    assert_second_order(seldom_replaced, x, backends=["numpy"])
+    # A trip that only reads items makes no array, forwards or backwards.
+    loops = [n for n in compiled.get_concrete_function(x).graph.walk() if n.op.name == "for"]
+    made = {node.op.name for loop in loops for node in loop.blocks[0].nodes}
+    assert not made & {"full", "astype"}
