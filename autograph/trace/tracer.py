@@ -24,6 +24,7 @@ from autograph.trace.core.values import Leaked
 from autograph.trace.objects import outside
 from autograph.trace.objects.export import Exporter
 from autograph.trace.observer import Observer, Stager
+from autograph.trace.python import generators
 from autograph_runtime.errors import AutographError, StagingError
 from autograph_runtime.executable import errors_raise
 from autograph_runtime.graph.graph import Graph
@@ -86,9 +87,8 @@ class Tracer:
         known = Decisions() if self.history.pins_are_costly else self._decisions
         refusals: list[AutographError] = []
         for pin_all, unroll_all in ((False, False), (True, False), (True, True)):
-            decisions = Decisions(
-                set(known.pinned), set(known.unrolled), pin_all=pin_all, unroll_all=unroll_all
-            )
+            # Unrolling is decided anew: a loop that was short enough may now be long.
+            decisions = Decisions(set(known.pinned), pin_all=pin_all, unroll_all=unroll_all)
             outcome, last = self._attempts(decisions, args, kwargs)
             if isinstance(outcome, Traced):
                 self.history.trace_count += 1
@@ -145,6 +145,7 @@ class Tracer:
         _, result = run(lambda: invoke(root, *values[: len(args)], **keywords))
         if state.signal is not None:
             send(state.signal)
+        generators.require_cleaned_up()
         if changing := outside.rewritten_numbers() - self.history.rewritten:
             self.history.rewritten |= changing
             restart()
@@ -220,6 +221,7 @@ def _installed(state: Trace) -> Iterator[None]:
     try:
         yield
     finally:
+        generators.close_suspended()
         with _limit_lock:
             sys.setrecursionlimit(sys.getrecursionlimit() - extra)
         current.stager, running.trace = outer

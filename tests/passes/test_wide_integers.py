@@ -112,3 +112,34 @@ def test_power_with_a_modulus():
         [3, 2, 0],
     )
     assert_matches_calls(power, *((np.array(case),) for case in cases))
+
+
+def test_64_bit_state_in_a_list():
+    def stirred(data):
+        state = [(i + 1) * 0x9E3779B97F4A7C15 & MASK for i in range(len(data))]
+        for i in range(len(data)):
+            state[i] ^= (state[i - 1] << 17) & MASK
+            data[i] = state[i] >> 57
+        return state.pop()
+
+    assert_matches_calls(stirred, (np.arange(40),), (np.arange(11),))
+
+
+def test_hash_of_uint64_items():
+    def mixed(words):
+        largest = -1
+        for i in range(len(words)):
+            z = int(words[i])
+            words[i] = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9 & MASK
+            largest = max(largest, z >> 1)
+        return largest
+
+    assert_matches(mixed, np.array([MASK, 2**63, 5, 0], np.uint64))
+
+
+def test_changing_wide_arguments_share_a_trace():
+    def low_digits(number):
+        return number % 1000
+
+    calls = [(7**power,) for power in (30, 31, 32, 33, 6000, 2)]
+    assert assert_matches_calls(low_digits, *calls).trace_count == 2

@@ -146,3 +146,55 @@ def generator_with_stars(x):
 @program
 def zip_of_a_tuple_and_an_array(x):
     return [step(value) for step, value in zip((np.sin, np.cos, np.exp), x[x > 0], strict=False)]
+
+
+def with_a_result():
+    yield 1.0
+    return 5.0
+
+
+def passing_it_on():
+    yield (yield from with_a_result())
+
+
+@program
+def value_of_yield_from(x):
+    return [x.sum() * value for value in passing_it_on()]
+
+
+def tidy():
+    try:
+        yield 1
+        yield 2
+    finally:
+        print("closed")
+
+
+@program
+def generator_dropped_by_an_exception(x):
+    try:
+        for value in tidy():
+            raise ValueError(value)
+    except ValueError:
+        print("caught")
+
+
+@program
+def generator_dropped_at_the_end(x):
+    items = tidy()
+    print(next(items) + x.sum())
+
+
+def take(items):
+    return next(items)
+
+
+def past_the_end(x):
+    items = iter(x)
+    while True:
+        yield take(items)
+
+
+@program
+def stop_iteration_inside_a_generator(x):
+    return list(past_the_end(x))

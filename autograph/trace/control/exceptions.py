@@ -257,6 +257,7 @@ def left_as_python(construct: str) -> Iterator[None]:
             "`with` cannot be staged in a generator or an unconverted function.",
             "Move the block into an ordinary function.",
         )
+    state.open_tries += 1
     try:
         yield
     except GeneratorExit:
@@ -264,6 +265,8 @@ def left_as_python(construct: str) -> Iterator[None]:
     except (Exception, Unreachable):
         if state.raising_nodes == raising_nodes:
             raise
+    finally:
+        state.open_tries -= 1
     if state.signal is not None:
         send(state.signal)
     if state.raising_nodes > raising_nodes:

@@ -6,6 +6,7 @@ import types
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
 from autograph.convert import code_role
 from autograph.convert.positions import columns_at
@@ -71,6 +72,10 @@ class Trace:
     """Where each exception that exists while tracing was made or caught."""
     handling: list[Any] = field(default_factory=list)
     """The exceptions whose handlers are being traced."""
+    open_tries: int = 0
+    """How many `try` statements Python itself is running, also in suspended generators."""
+    suspended: WeakKeyDictionary[Any, Site] = field(default_factory=WeakKeyDictionary)
+    """The generators that have yielded inside a `try`, and where each was made."""
     before_raising: list[Callable[[], None]] = field(default_factory=list)
 
     pinnable: dict[Value, str] = field(default_factory=dict)

@@ -21,7 +21,9 @@ class Decisions:
     hosted: set[Site] = field(default_factory=set)
     """Where objects are made that must really exist at run time."""
     advanced: set[Site] = field(default_factory=set)
-    """Calls of generator functions that cannot push their items into one loop."""
+    """Where iterators are made that cannot push their items into one loop."""
+    never_resumed: set[Site] = field(default_factory=set)
+    """Generator expressions with several `for` clauses, which can only push."""
     volatile: set[str] = field(default_factory=set)
     """Outside containers, by path, that only the run may read."""
     lends_closures: set[Site] = field(default_factory=set)

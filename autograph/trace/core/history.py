@@ -32,10 +32,10 @@ class History:
     def varies(self, path: str, value: Any) -> bool:
         """Record a number or string, and tell whether it should now be an input of the graph."""
         seen = self._values.setdefault(f"{type(value).__name__} {path}", set())
-        is_name = isinstance(value, str) and len(value) <= _LONGEST_NAME
+        is_name = isinstance(value, str | bytes) and len(value) <= _LONGEST_NAME
         limit = _NAMES_BEFORE_GENERAL if is_name else 1
         if len(seen) <= limit:
-            seen.add(repr(value))
+            seen.add(hex(value) if type(value) is int else repr(value))  # Long ints have no `repr`.
         return len(seen) > limit or path in self.signature_paths or path in self.rewritten
 
     def keeps_changing(self, path: str, keys: list[Any]) -> bool:

@@ -150,6 +150,7 @@ class LocalIterator(Symbolic):
     time: int
     cls: type
     """The class of the real thing."""
+    is_endless = False
 
 
 class Absence(enum.Enum):

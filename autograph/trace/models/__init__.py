@@ -5,8 +5,17 @@ from autograph.trace.models import (
     builtins,
     consumers,
     iterators,
+    library_iterators,
     python_calls,
     structures,
 )
 
-__all__ = ["breakpoints", "builtins", "consumers", "iterators", "python_calls", "structures"]
+__all__ = [
+    "breakpoints",
+    "builtins",
+    "consumers",
+    "iterators",
+    "library_iterators",
+    "python_calls",
+    "structures",
+]

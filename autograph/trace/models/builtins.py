@@ -71,6 +71,10 @@ def _conversion(function: Any, result: Type | None, value: Any = UNBOUND, *more:
         return invoke(method, value, *more)
     if function is operator.index and is_tensor(value):
         return sequences.as_index(value)
+    if function is int and isinstance(value, Character) and not more:
+        digit = operate("sub", value.code, ord("0"))
+        is_digit = operate("and_", operate("ge", digit, 0), operate("le", digit, 9))
+        return branch(is_digit, lambda: digit, lambda: host_query(int, value, result=INT))
     if result is not None and not is_tensor(value) and not is_plain((value, *more)):
         return (
             NotImplemented

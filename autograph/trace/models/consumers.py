@@ -6,7 +6,7 @@ import operator
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from autograph.operators.stager import Expansion
 from autograph.trace.control.branches import Thunk, branch, distribute, if_unbound
 from autograph.trace.control.loops import Body
 from autograph.trace.core.concretize import concrete_if_possible
-from autograph.trace.core.context import fail, invoke
+from autograph.trace.core.context import fail, invoke, restart, site, trace
+from autograph.trace.core.decisions import Site
 from autograph.trace.core.emit import emit, natively
 from autograph.trace.core.registry import models
 from autograph.trace.core.values import (
@@ -37,17 +38,45 @@ from autograph_runtime.graph.types import INT, array_type
 from autograph_runtime.ops.host_functions import sorted_order
 
 
+class _OneElement:
+    """The `emit` of a generator expression that gives an item at a time."""
+
+    def __init__(self, keep: Body, birthplace: Site) -> None:
+        self._keep, self._birthplace = keep, birthplace
+
+    def __call__(self, element: Any) -> None:
+        self._keep(element)
+
+    @property
+    def until(self) -> NoReturn:
+        """Only an inner `for` clause asks, and its loop could not be resumed."""
+        trace().decisions.never_resumed.add(self._birthplace)
+        restart()
+
+
+def _generator_expression(iterable: Any, expand: Expansion) -> Any:
+    if is_plain(iterable) or is_tensor(iterable):
+        iteration.iterator(iterable)  # What cannot be iterated fails here, not at first use.
+    where, is_endless = site(), iteration.is_endless(iterable)
+
+    def push(body: Body, until: Thunk | None) -> None:
+        emit_item = functools.partial(body)
+        emit_item.until = until  # type: ignore[attr-defined]
+        for_each(iterable, lambda item: expand(item, emit_item), until)
+
+    def stepping() -> Thunk:
+        return iteration.stepping_through(
+            iterable, lambda item, keep: expand(item, _OneElement(keep, where))
+        )
+
+    if where in trace().decisions.never_resumed:
+        return Stream(types.GeneratorType, push, None, is_endless)
+    return iteration.stream(types.GeneratorType, push, stepping, is_endless=is_endless)
+
+
 def comprehension(kind: str, iterable: Any, expand: Expansion) -> Any:
     if kind == "generator":
-        if is_plain(iterable) or is_tensor(iterable):
-            iteration.iterator(iterable)  # What cannot be iterated fails here, not at first use.
-
-        def push(body: Body, until: Thunk | None) -> None:
-            emit_item = functools.partial(body)
-            emit_item.until = until  # type: ignore[attr-defined]
-            for_each(iterable, lambda item: expand(item, emit_item), until)
-
-        return Stream(types.GeneratorType, push)
+        return _generator_expression(iterable, expand)
     result = lists.born({"list": list, "set": set, "dict": dict}[kind]())
 
     def add(element: Any) -> None:

@@ -1,12 +1,8 @@
-"""The builtins, and the part of `itertools`, that make iterators."""
+"""The builtins that make iterators."""
 
-import functools
-import itertools
-import operator
 from typing import Any
 
-import numpy as np
-
+from autograph.operators.stager import Expansion
 from autograph.trace.control import loops
 from autograph.trace.control.branches import Thunk, branch, distribute, if_unbound, nothing
 from autograph.trace.control.loops import Body
@@ -16,9 +12,7 @@ from autograph.trace.core.emit import natively
 from autograph.trace.core.registry import models
 from autograph.trace.core.values import (
     UNBOUND,
-    LocalIterator,
     StagedRange,
-    is_array,
     is_opaque,
     is_plain,
 )
@@ -26,12 +20,10 @@ from autograph.trace.objects.heap import assign, variable
 from autograph.trace.objects.host import host_call
 from autograph.trace.python import iteration, sequences
 from autograph.trace.python.classes import special
-from autograph.trace.python.iteration import Cursor, Indexed, Stream, for_each
-from autograph.trace.python.operations import negation, operate, truth
+from autograph.trace.python.iteration import Cursor, Indexed, for_each, stream
+from autograph.trace.python.operations import operate, truth
 from autograph_runtime.ops import Reach
 from autograph_runtime.ops.host_functions import zip_strictly
-
-_MOST_SELECTIONS = 1000
 
 
 @models(range)
@@ -59,8 +51,7 @@ def _next(source: Any, default: Any = UNBOUND) -> Any:
 
 
 def _is_unshared(iterable: Any) -> bool:
-    """`iter` is called in order to share an iterator; `zip` and its kin are mostly used once."""
-    return isinstance(iterable, Cursor) and iterable.cls is not iteration.SHARED
+    return isinstance(iterable, Cursor) and not iterable.is_shared
 
 
 def _indexed(iterable: Any) -> Indexed | None:
@@ -82,26 +73,45 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
             items.length, lambda i: (number(i), items.item(i)), items.stageable, items.resizable
         )
         return Cursor(enumerate, numbered)
-    source = iteration.iterator(iterable)
+    source, count = iteration.iterator(iterable), variable("count", 0)
+
+    def expand(item: Any, emit: Body) -> None:
+        index = count.get()
+        assign(count, operate("add", index, 1))
+        emit((number(index), item))
+
+    return transformed(enumerate, source, expand)
+
+
+def transformed(cls: type, iterable: Any, expand: Expansion, has_ended: Thunk | None = None) -> Any:
+    """An iterator over what `expand(item, emit)` emits: at most one element for each item.
+
+    Once it `has_ended`, it takes no more items.
+    """
 
     def push(body: Body, until: Thunk | None) -> None:
-        count = variable("count", 0)
+        def loop(stop: Thunk | None) -> None:
+            for_each(iterable, lambda item: expand(item, body), stop)
 
-        def trip(item: Any) -> None:
-            index = count.get()
-            assign(count, operate("add", index, 1))
-            body((number(index), item))
+        if has_ended is None:
+            loop(until)
+        else:
+            branch(has_ended(), nothing, lambda: loop(_either(has_ended, until)))
 
-        for_each(source, trip, until)
-
-    return Stream(enumerate, push)
+    return stream(
+        cls,
+        push,
+        lambda: iteration.stepping_through(iterable, expand, has_ended or (lambda: False)),
+        is_endless=has_ended is None and iteration.is_endless(iterable),
+    )
 
 
 @models(zip)
 def _zip(*iterables: Any, strict: Any = False) -> Any:
     if not iterables:
         return iteration.iterator(())
-    if not all(_is_unshared(each) or iteration.indexed(each) for each in iterables):
+    is_indexed = all(_is_unshared(each) or iteration.indexed(each) for each in iterables)
+    if not is_indexed or iteration.must_step(zip):
         return _zip_by_advancing(iterables, strict)
     columns = [items for items in map(_indexed, iterables) if items]
     stageable = all(items.stageable for items in columns)
@@ -133,10 +143,10 @@ def _zip(*iterables: Any, strict: Any = False) -> Any:
         for_each(Cursor(zip, rows), body, until)
         branch(loops.goes_on(until), check)
 
-    return Stream(zip, push)
+    return stream(zip, push)
 
 
-def _up_to(most: int, rows: Indexed) -> Stream:
+def _up_to(most: int, rows: Indexed) -> Any:
     """Rows that must be unrolled, though only the run knows how many there are."""
 
     def push(body: Body, until: Thunk | None) -> None:
@@ -145,41 +155,45 @@ def _up_to(most: int, rows: Indexed) -> Stream:
 
         loops.unrolled(range(most), trip, until)
 
-    return Stream(zip, push)
+    return stream(zip, push)
 
 
 def _zip_by_advancing(iterables: tuple[Any, ...], strict: Any) -> Any:
     if strict is not False:
         return NotImplemented
     first, *rest = (iteration.iterator(each) for each in iterables)
-    # Only one stream can drive the loop, so the others are drawn in advance.
-    others = [
-        iteration.iterator(iteration.collect(each, f"zipped {place}"))
-        if isinstance(each, Stream)
-        else each
-        for place, each in enumerate(rest)
-    ]
+    # Only one stream can drive the loop.
+    others = [iteration.resumable(each, f"zipped {place}") for place, each in enumerate(rest)]
+
+    def complete(emit: Body, *row: Any) -> None:
+        if row[-1] is UNBOUND or len(row) > len(others):
+            emit(UNBOUND if row[-1] is UNBOUND else row)
+        else:
+            source = others[len(row) - 1]
+            distribute(lambda item: complete(emit, *row, item), iteration.advance(source))
 
     def push(body: Body, until: Thunk | None) -> None:
         ended = variable("ended", False)
 
-        def complete(*row: Any) -> None:
-            if row[-1] is UNBOUND:
+        def emit(row: Any) -> None:
+            if row is UNBOUND:
                 assign(ended, True)
-            elif len(row) > len(others):
-                body(row)
             else:
-                distribute(
-                    lambda item: complete(*row, item), iteration.advance(others[len(row) - 1])
-                )
+                body(row)
 
-        for_each(
-            first,
-            complete,
-            lambda: branch(ended.get(), lambda: True, lambda: truth((until or nothing)())),
-        )
+        for_each(first, lambda item: complete(emit, item), _either(ended.get, until))
 
-    return Stream(zip, push)
+    return stream(
+        zip,
+        push,
+        lambda: iteration.stepping_through(first, lambda item, emit: complete(emit, item)),
+        is_endless=all(map(iteration.is_endless, iterables)),
+    )
+
+
+def _either(has_ended: Thunk, until: Thunk | None) -> Thunk:
+    """Ends a source's loop when the iterator over it ends, or its consumer has had enough."""
+    return lambda: branch(has_ended(), lambda: True, lambda: truth((until or nothing)()))
 
 
 @models(reversed)
@@ -200,134 +214,12 @@ def _reversed(sequence: Any) -> Any:
 @models(map)
 def mapped(function: Any, *iterables: Any) -> Any:
     rows = invoke(zip, *iterables)
-    return Stream(
-        map, lambda body, until: for_each(rows, lambda row: body(invoke(function, *row)), until)
-    )
+    return transformed(map, rows, lambda row, emit: emit(invoke(function, *row)))
 
 
 @models(filter)
 def _filter(function: Any, iterable: Any) -> Any:
-    def push(body: Body, until: Thunk | None) -> None:
-        def trip(item: Any) -> None:
-            branch(truth(item if function is None else invoke(function, item)), lambda: body(item))
+    def expand(item: Any, emit: Body) -> None:
+        branch(truth(item if function is None else invoke(function, item)), lambda: emit(item))
 
-        for_each(iterable, trip, until)
-
-    return Stream(filter, push)
-
-
-@models(itertools.product)
-def _product(*iterables: Any, repeat: Any = 1) -> Any:
-    pools = [
-        each
-        if isinstance(each, range | StagedRange | tuple)
-        else iteration.collect(each, f"pool {place}")
-        for place, each in enumerate(iterables)
-    ] * concrete(repeat, "`repeat`")
-
-    def push(body: Body, until: Thunk | None, *row: Any) -> None:
-        if len(row) == len(pools):
-            body(row)
-        else:
-            for_each(pools[len(row)], lambda item: push(body, until, *row, item), until)
-
-    return Stream(itertools.product, push)
-
-
-@models(itertools.chain)
-def _chain(*iterables: Any) -> Any:
-    def push(body: Body, until: Thunk | None) -> None:
-        for_each(iterables, lambda iterable: for_each(iterable, body, until), until)
-
-    return Stream(itertools.chain, push)
-
-
-@models(itertools.count)
-def _count(start: Any = 0, step: Any = 1) -> Any:
-    def push(body: Body, until: Thunk | None) -> None:
-        upcoming = variable("count", start)
-
-        def trip() -> None:
-            current = upcoming.get()
-            assign(upcoming, operate("add", current, step))
-            body(current)
-
-        loops.conditional(lambda: True, trip, until)
-
-    return Stream(itertools.count, push)
-
-
-@models(itertools.islice)
-def _islice(iterable: Any, *bounds: Any) -> Any:
-    if not isinstance(iterable, LocalIterator) or len(bounds) != 1 or bounds[0] is None:
-        return NotImplemented
-    stop = sequences.as_index(bounds[0])
-    branch(operate("lt", stop, 0), lambda: natively(itertools.islice, (), -1))
-
-    def push(body: Body, until: Thunk | None) -> None:
-        count = variable("count", 0)
-
-        def trip(item: Any) -> None:
-            assign(count, operate("add", count.get(), 1))
-            body(item)
-
-        def enough() -> Any:
-            return branch(
-                operate("ge", count.get(), stop),
-                lambda: True,
-                lambda: negation(loops.goes_on(until)),
-            )
-
-        branch(operate("gt", stop, 0), lambda: for_each(iterable, trip, enough))
-
-    return Stream(itertools.islice, push)
-
-
-@models(np.ndindex)
-def _ndindex(*shape: Any) -> Any:
-    sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
-    return _product(*(invoke(range, size) for size in sizes))
-
-
-@models(np.ndenumerate)
-def _ndenumerate(array: Any) -> Any:
-    if not is_array(array):
-        return NotImplemented
-    indices = _ndindex(invoke(getattr, array, "shape"))
-
-    def push(body: Body, until: Thunk | None) -> None:
-        for_each(
-            indices, lambda index: body((index, invoke(operator.getitem, array, index))), until
-        )
-
-    return Stream(np.ndenumerate, push)
-
-
-def _selections(cls: type, iterable: Any, *args: Any) -> Any:
-    """If there are few, they are all made now."""
-    if not is_plain(args) or iteration.indexed(iterable) is None:
-        return NotImplemented
-    pool = tuple(iteration.python_iterator(iterable))
-    rows = tuple(itertools.islice(natively(cls, pool, *args), _MOST_SELECTIONS + 1))
-    return iteration.iterator(rows) if len(rows) <= _MOST_SELECTIONS else NotImplemented
-
-
-for _class in (
-    itertools.combinations,
-    itertools.permutations,
-    itertools.combinations_with_replacement,
-):
-    models(_class)(functools.partial(_selections, _class))
-
-
-@models(itertools.pairwise)
-def _pairwise(iterable: Any) -> Any:
-    items = iteration.indexed(iterable)
-    if items is None or items.resizable:
-        return NotImplemented
-    pairs = Indexed(
-        lambda: operate("sub", items.length(), 1),
-        lambda index: (items.item(index), items.item(operate("add", index, 1))),
-        items.stageable,
-    )
-    return Cursor(itertools.pairwise, pairs)
+    return transformed(filter, iterable, expand)

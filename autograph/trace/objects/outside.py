@@ -64,7 +64,7 @@ def adopt(value: Any, source: Source) -> Any:
         guards.require_same(source, value)
         guards.classes.update(value.__mro__ if isinstance(value, type) else cls.__mro__)
         return value
-    if cls in (int, float, complex, str):
+    if cls in (int, float, complex, str, bytes):
         return _number_or_text(value, source)
     held = device_array_type(value) if state.history.on_device else None
     if isinstance(type_ := held or type_of(value), TensorType):
@@ -114,8 +114,7 @@ def new_input(source: Source, type_: Type, example: Any) -> Staged:
 
 def _number_or_text(value: Any, source: Source) -> Any:
     state = trace()
-    fits = type(value) is not int or -(2**63) <= value < 2**63
-    if not state.history.varies(source.path, value) or is_pinned(source.path) or not fits:
+    if not state.history.varies(source.path, value) or is_pinned(source.path):
         state.guards.require_equal(source, value)
         return value
     staged = new_input(source, type_of(value), value)

@@ -1,16 +1,18 @@
 """Iterables and iterators.
 
 What can be indexed becomes a counted loop. A generator expression, `map` or `filter` is a *stream*:
-its consumer's body is traced inside the loop over its source. For generator functions, see
-`generators`. Anything else is advanced by Python on every run.
+its consumer's body is traced inside the loop over its source. One that must give an item at a time
+is made again, as a *stepper*. For generator functions, see `generators`.
+Anything else is advanced by Python on every run.
 """
 
 import functools
 import itertools
 import operator
+import typing
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from autograph.trace import numpy
 from autograph.trace.control import loops
@@ -18,7 +20,8 @@ from autograph.trace.control.branches import Thunk, branch, distribute, if_unbou
 from autograph.trace.control.exceptions import ignore
 from autograph.trace.control.loops import Body
 from autograph.trace.core.concretize import concrete
-from autograph.trace.core.context import fail, invoke, refuse, site, trace
+from autograph.trace.core.context import fail, invoke, refuse, restart, site, trace
+from autograph.trace.core.decisions import Site
 from autograph.trace.core.emit import natively
 from autograph.trace.core.kinds import is_transparent
 from autograph.trace.core.values import (
@@ -45,6 +48,7 @@ from autograph_runtime.ops.inference import stand_in
 SHARED: type = type(iter([]))
 """The class of a cursor made by `iter`, which several loops and `next` may take turns on."""
 _SHORT = 8
+_EFFECTS = (ops.store, ops.assign, ops.scatter, ops.draw)
 _PARTLY_USED = Lost("a partly used iterator")
 
 
@@ -60,11 +64,15 @@ class Indexed:
 class Cursor(LocalIterator):
     def __init__(self, cls: type, items: Indexed) -> None:
         self.cls, self.items, self.time = cls, items, trace().journal.tick()
-        self.position = variable("position", 0)
+        self.position, self._birthplace = variable("position", 0), hash((site(), cls))
+        self.is_shared = cls is SHARED or must_step(cls)
+        """`iter` is called in order to share; `zip` and its kin are mostly used once."""
 
     def where(self) -> Any:
         position = self.position.get()
         if not is_plain(position) and not is_tensor(position):
+            if not self.is_shared:
+                _step_from_the_start(self._birthplace)
             _refuse_reuse()
         return position
 
@@ -82,10 +90,83 @@ class Cursor(LocalIterator):
         )
 
 
+Push = Callable[[Body, Thunk | None], None]
+
+
 class Stream(LocalIterator):
-    def __init__(self, cls: type, push: Callable[[Body, Thunk | None], None]) -> None:
+    def __init__(self, cls: type, push: Push, birthplace: Site | None, is_endless: bool) -> None:
         self.cls, self.push, self.time = cls, push, trace().journal.tick()
-        self.spent = variable("spent", False)
+        self.spent, self.is_endless = variable("spent", False), is_endless
+        self._birthplace = birthplace
+
+    def stop_pushing(self) -> None:
+        """Start again with an iterator that can be resumed. It returns only if there is none."""
+        if self._birthplace is not None:
+            _step_from_the_start(self._birthplace)
+
+
+class Stepper(LocalIterator):
+    def __init__(self, cls: type, step: Thunk, is_endless: bool) -> None:
+        self.cls, self.step, self.time = cls, step, trace().journal.tick()
+        self.is_endless = is_endless
+
+
+def stream(
+    cls: type, push: Push, stepping: Callable[[], Thunk] | None = None, *, is_endless: bool = False
+) -> Any:
+    """An iterator. `stepping` makes a function that gives its next item, or `UNBOUND`.
+
+    Where that is needed and lacking, the result is `NotImplemented`: Python must make the iterator.
+    """
+    if not must_step(cls):
+        return Stream(cls, push, hash((site(), cls)), is_endless)
+    return NotImplemented if stepping is None else Stepper(cls, stepping(), is_endless)
+
+
+def _step_from_the_start(birthplace: Site) -> NoReturn:
+    trace().decisions.advanced.add(birthplace)
+    restart()
+
+
+def must_step(cls: type) -> bool:
+    return hash((site(), cls)) in trace().decisions.advanced
+
+
+def is_endless(iterable: Any) -> bool:
+    return isinstance(iterable, LocalIterator) and iterable.is_endless
+
+
+def resumable(iterable: Any, role: str = "") -> Any:
+    """`iter(iterable)`, for one who takes an item at a time."""
+    source = iterator(iterable)
+    if not isinstance(source, Stream):
+        return source
+    source.stop_pushing()
+    return iterator(_made_in_advance(source, role))
+
+
+def stepping_through(
+    iterable: Any, expand: Callable[[Any, Body], Any], has_ended: Thunk = lambda: False
+) -> Thunk:
+    """Steps through what `expand(item, emit)` emits, which is at most one element for each item."""
+    source = resumable(iterable)
+
+    def step() -> Any:
+        found, searching = variable("next", UNBOUND), variable("searching", True)
+
+        def keep(element: Any) -> None:
+            assign(found, element)
+            assign(searching, False)
+
+        def look() -> None:
+            item = branch(has_ended(), lambda: UNBOUND, lambda: advance(source))
+            distribute(lambda each: keep(each) if each is UNBOUND else expand(each, keep), item)
+
+        look()
+        loops.conditional(searching.get, look, None)
+        return found.get()
+
+    return step
 
 
 def _refuse_reuse() -> None:
@@ -108,7 +189,7 @@ def indexed(value: Any) -> Indexed | None:
         return Indexed(lambda: numpy.length(value), value.item, True)
     if state.is_volatile(value):
         return None
-    is_short_text = type(value) is str and len(value) <= _SHORT
+    is_short_text = type(value) in (str, bytes) and len(value) <= _SHORT
     if not is_short_text and (codes := characters.table_of(value)) is not None:
         return Indexed(
             lambda: numpy.length(codes), lambda index: invoke(operator.getitem, value, index), True
@@ -179,6 +260,8 @@ def advance(source: Any) -> Any:
     """`next(source, UNBOUND)`."""
     if isinstance(source, Generator):
         return source.advance()
+    if isinstance(source, Stepper):
+        return source.step()
     if isinstance(source, Cursor):
         position = source.where()
 
@@ -213,14 +296,16 @@ def _for_each(source: Any, body: Body, until: Thunk | None) -> None:
         return loops.counted(source.start, source.stop, source.step, body, until)
     if isinstance(source, Stream):
         if source.spent.get() is False:
-            assign(source.spent, True if until is None else _PARTLY_USED)
+            assign(source.spent, _PARTLY_USED)
             source.push(body, until)
+            assign(source.spent, True if until is None else _PARTLY_USED)
         elif source.spent.get() is not True:
+            source.stop_pushing()
             _refuse_reuse()
         return None
     if isinstance(source, Generator):
         return source.for_each(body, until)
-    if isinstance(source, Cursor) and source.cls is not SHARED:
+    if isinstance(source, Cursor) and not source.is_shared:
         _over_indexed(source.take_over(), body, until)
         return assign(source.position, source.items.length() if until is None else _PARTLY_USED)
     items = indexed(source)
@@ -287,20 +372,29 @@ def collect(iterable: Any, role: str = "") -> Any:
     return result
 
 
-def drain(source: LocalIterator, role: str) -> Staged:
-    """A real iterator for a host call. Its items are all made now, which must not show."""
-    if isinstance(source, Generator):
-        source.leave_to_python()
+def _made_in_advance(source: LocalIterator, role: str) -> Any:
+    """A list of the items. They are all made now, which must not show."""
     nodes = trace().builder.block.nodes
-    first, endless = len(nodes), source.cls is itertools.count
-    items = None if endless else collect(source, role)
+    first = len(nodes)
+    items = None if source.is_endless else collect(source, role)
     made = Block(nodes=nodes[first:]).walk()
-    if endless or any(node.op in (ops.store, ops.assign, ops.scatter, ops.draw) for node in made):
+    if items is None or any(node.op in _EFFECTS for node in made):
         refuse(
-            "this iterator is endless or has effects, and goes to code that is not traced.",
+            "this iterator is endless or has effects, and its items would be needed in advance.",
             "Write the loop out, or pass a list.",
         )
-    assign(source.spent if isinstance(source, Stream) else source.position, _PARTLY_USED)  # type: ignore[attr-defined]
+    if isinstance(source, Stream | Cursor):
+        assign(source.spent if isinstance(source, Stream) else source.position, _PARTLY_USED)
+    return items
+
+
+def drain(source: LocalIterator, role: str) -> Staged:
+    """A real iterator for a host call."""
+    if isinstance(source, Generator):
+        source.leave_to_python()
+    items = _made_in_advance(source, role)
+    if isinstance(source, Stepper):
+        source.step = _refuse_reuse
     mark_reachable([items])
     return host_call(iter, (items,), reach=ops.Reach.OUTPUT, result=ObjectType(SHARED))
 
@@ -311,23 +405,26 @@ def is_short(items: Indexed) -> bool:
     return is_plain(length) and (not items.stageable or length <= _SHORT)
 
 
-def python_iterator(iterable: Any) -> Iterator[Any]:
-    """For Python's own iteration, as in `f(*items)`: how many there are must be known now."""
+def python_iterator(iterable: Any) -> typing.Generator[Any, None, Any]:
+    """For Python's own iteration, as in `f(*items)`: how many there are must be known now.
+
+    It returns what a generator returns, for `yield from`.
+    """
     items = indexed(iterable)
     if items is not None:
         for index in _indices(items):
             loops.check_trips(index)
             yield items.item(index)
-        return
+        return None
     source = distribute(iterator, iterable)
     if isinstance(source, Stream):
         yield from python_iterator(collect(source, "spread"))
-        return
+        return None
     for trips in itertools.count():
         loops.check_trips(trips)
         item = concrete_presence(advance(source))
         if item is UNBOUND:
-            return
+            return source.result if isinstance(source, Generator) else None
         yield item
 
 

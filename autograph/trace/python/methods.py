@@ -1,5 +1,6 @@
 """Calls of the methods of arrays, builtin containers and opaque objects."""
 
+import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from autograph.trace.control.branches import branch, if_unbound
 from autograph.trace.control.forms import make_reference
 from autograph.trace.core import prelude
 from autograph.trace.core.context import fail, invoke
-from autograph.trace.core.emit import natively
+from autograph.trace.core.emit import emit, natively
 from autograph.trace.core.kinds import is_transparent
 from autograph.trace.core.values import (
     UNBOUND,
@@ -24,8 +25,9 @@ from autograph.trace.core.values import (
     is_tensor,
 )
 from autograph.trace.objects import state
+from autograph.trace.objects.characters import Character
 from autograph.trace.objects.heap import assign, birth_of, variable
-from autograph.trace.objects.host import TEXT, host_call, mark_reachable, reach_of
+from autograph.trace.objects.host import TEXT, host_call, host_query, mark_reachable, reach_of
 from autograph.trace.python import (
     containers,
     iteration,
@@ -41,11 +43,13 @@ from autograph.trace.python.classes import class_of
 from autograph.trace.python.generators import Generator
 from autograph.trace.python.numeric import apply_rule
 from autograph.trace.python.wording import worded_by_numpy
-from autograph_runtime.graph.types import OBJECT
+from autograph_runtime import ops
+from autograph_runtime.graph.types import BOOL, OBJECT
 from autograph_runtime.ops import Reach
 from autograph_runtime.ops.host_functions import method_call
 
 _TEXT_METHODS = ("format", "join", "upper", "lower", "strip", "replace", "ljust", "rjust", "center")
+_ASCII = 128
 _RULES: dict[tuple[type, str], Callable[..., Any]] = {}
 
 
@@ -141,6 +145,25 @@ def _join(separator: str, iterable: Any) -> Any:
     if type(items) is list and is_plain(tuple(items)):
         return natively(separator.join, items)
     return _at_run_time(separator, "join", [items], {})
+
+
+def _is_of_kind(name: str, text: Any) -> Any:
+    """`text.isdigit()` and its kin. Python is asked only about characters beyond ASCII."""
+
+    def by_python() -> Any:
+        return host_query(method_call, text, name, result=BOOL)
+
+    def from_table() -> Any:
+        answers = np.array([getattr(chr(code), name)() for code in range(_ASCII)])
+        return emit(ops.convert, emit(ops.load, answers, text.code), type=BOOL)
+
+    if not isinstance(text, Character):
+        return natively(getattr(text, name))
+    return branch(operations.operate("lt", text.code, _ASCII), from_table, by_python)
+
+
+for _kind in ("isalnum", "isalpha", "isdecimal", "isdigit", "islower", "isspace", "isupper"):
+    _rule(_kind, str)(functools.partial(_is_of_kind, _kind))
 
 
 @_rule("append", list)

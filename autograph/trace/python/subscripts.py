@@ -53,7 +53,7 @@ def _get_item(holder: Any, key: Any) -> Any:
     if is_known:
         return natively(operator.getitem, holder, key)
     if not isinstance(key, slice) and (codes := characters.table_of(holder)) is not None:
-        return characters.character_at(codes, sequences.as_index(key))
+        return characters.item_at(codes, sequences.as_index(key))
     if isinstance(holder, sequences.SEQUENCES):
         return sequences.get(holder, key)
     if isinstance(holder, dict):

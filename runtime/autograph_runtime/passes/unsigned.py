@@ -37,6 +37,9 @@ _COMPARISONS = {
     "py.gt": np.greater,
 }
 _ARITHMETIC = ("py.add", "py.sub", "py.mul", "py.truediv")
+_LIST_READS = (ops.list_get, ops.list_pop)
+_LIST_WRITES = (ops.list_append, ops.list_set, ops.list_insert)
+_LIST_OPS = (ops.list_length, *_LIST_READS, *_LIST_WRITES)
 
 
 def hold_unsigned(graph: Graph) -> Graph:
@@ -69,22 +72,53 @@ def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
             yield from zip(node.outputs, params, strict=True)
 
 
+def _private_lists(graph: Graph) -> set[Value]:
+    """The lists of ints that only list ops see, so that their items may change type."""
+    made = {n.output for n in graph.walk() if n.op is ops.list_new and n.attrs["element"] == INT}
+    made -= set(graph.body.results)
+    for node in graph.walk():
+        made.difference_update(node.inputs[node.op in _LIST_OPS :])
+        made.difference_update(value for block in node.blocks for value in block.results)
+    return made
+
+
+def _reached(starts: list[Value], *edges: dict[Value, list[Value]]) -> set[Value]:
+    found: set[Value] = set()
+    while starts:
+        if (value := starts.pop()) not in found:
+            found.add(value)
+            starts += (target for each in edges for target in each.get(value, ()))
+    return found
+
+
 def _unsigned_values(graph: Graph) -> set[Value]:
-    following: defaultdict[Value, list[Value]] = defaultdict(list)
+    """These include the lists that hold such ints."""
+    passed: defaultdict[Value, list[Value]] = defaultdict(list)
+    computed: defaultdict[Value, list[Value]] = defaultdict(list)
+    lists = _private_lists(graph)
     for node in graph.walk():
         for source, target in _flows(node):
-            following[source].append(target)
+            passed[source].append(target)
         if node.op.name in (*_BITWISE, *_SHRINKING) and _may_stay_high(node):
             for operand in node.inputs[: 1 if node.op.name in _SHRINKING else 2]:
-                following[operand].append(node.output)
-    pending = [node.output for node in graph.walk() if _keeps_top_bit(node)]
-    pending += [target for value in following if _is_high(value) for target in following[value]]
-    found: set[Value] = set()
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            pending += following[value]
-    return found
+                computed[operand].append(node.output)
+        elif node.op is ops.list_new and node.output in lists:
+            for item in node.inputs:
+                passed[item].append(node.output)
+        elif node.op in _LIST_READS and node.inputs[0] in lists:
+            passed[node.inputs[0]].append(node.output)
+        elif node.op in _LIST_WRITES and node.inputs[0] in lists:
+            passed[node.inputs[-1]].append(node.inputs[0])
+    starts = [node.output for node in graph.walk() if _keeps_top_bit(node)]
+    for edges in (passed, computed):
+        starts += [target for value in edges if _is_high(value) for target in edges[value]]
+    # A `uint64` item may well be small, so it does not make a variable refuse negative numbers.
+    items = [node.output for node in graph.walk() if _reads_unsigned(node)]
+    return _reached(starts, passed, computed) | _reached(items, computed)
+
+
+def _reads_unsigned(node: Node) -> bool:
+    return node.op is ops.convert and (node.inputs[0].type, node.output.type) == (_UNSIGNED, INT)
 
 
 def _may_stay_high(node: Node) -> bool:
@@ -136,6 +170,13 @@ class _Unsigned(Rewriter):
             return self.copy(node)
         if node.op is ops.call:
             return self._host_call(node)
+        if _reads_unsigned(node):
+            return self.lookup(node.inputs)
+        if node.op is ops.list_new and is_produced:
+            items = map(self._as_unsigned, self.lookup(node.inputs))
+            return [self.builder.value(ops.list_new, *items, element=_UNSIGNED)]
+        if node.op in _LIST_OPS and node.inputs[0] in self._unsigned:
+            return self._list_op(node)
         if isinstance(node.op, ops.NumberOp) and (result := self._number(node)):
             return [self._as_unsigned(result) if is_produced else self._as_int(result)]
         whole = _place_for_unsigned(node)
@@ -145,6 +186,11 @@ class _Unsigned(Rewriter):
         ]
         outputs = self._with_inputs(node, inputs)
         return [self._as_unsigned(output) if is_produced else output for output in outputs]
+
+    def _list_op(self, node: Node) -> Sequence[Value]:
+        items, *rest = self.lookup(node.inputs)
+        written = [self._as_unsigned(rest.pop())] if node.op in _LIST_WRITES else []
+        return self.builder.node(node.op, [items, *map(self._as_int, rest), *written]).outputs
 
     def _number(self, node: Node) -> Value | None:
         name, operands = node.op.name, self.lookup(node.inputs)
@@ -250,6 +296,8 @@ class _Unsigned(Rewriter):
         def refuse() -> None:
             self._call(_refuse_negative, self.builder.position)
 
+        if value.node is not None and value.node.op is ops.undefined:
+            return self.builder.value(ops.undefined, type=_UNSIGNED)
         if value.is_constant and not 0 <= value.constant < 2**64:
             refuse()
         elif value.type != _UNSIGNED and not value.is_constant:

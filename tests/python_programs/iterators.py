@@ -1,0 +1,90 @@
+"""Iterators that are resumed, shared or zipped, whose items must not be made too soon."""
+
+import itertools
+
+import numpy as np
+
+from python_programs.registry import program
+
+
+def shown(value):
+    print("made", value)
+    return value
+
+
+@program
+def zip_of_two_maps(x):
+    for first, second in zip(map(shown, x), map(shown, x[::-1]), strict=False):
+        if first > second:
+            break
+
+
+@program
+def zip_takes_only_the_draws_that_it_needs(x):
+    rng = np.random.default_rng(0)
+    return list(zip(x, (rng.random() for _ in range(20)), strict=False)), rng.random()
+
+
+@program
+def zipped_expression_sees_writes(x):
+    for i, doubled in zip(range(1, len(x)), (2 * value for value in x), strict=False):
+        x[i] = doubled
+
+
+@program
+def zip_with_an_endless_count(x):
+    return [value * i for value, i in zip(x, itertools.count(1))]
+
+
+@program
+def zip_with_iterators_that_cannot_be_resumed(x):
+    sums = (a + b for a in x for b in x)
+    return list(zip(x, sums, itertools.chain(x[1:], x), np.ndindex(2, 2), strict=False))
+
+
+@program
+def expression_advanced_inside_its_loop(x):
+    items = (value for value in x if value > 0)
+    return [value * next(items, 0.5) for value in items]
+
+
+@program
+def enumeration_advanced_inside_its_loop(x):
+    items = enumerate(x)
+    return [next(items, (-1, 0.0))[0] if value > 1 else i for i, value in items]
+
+
+@program
+def map_taken_in_chunks(x):
+    items, sums = map(shown, x), []
+    while chunk := list(itertools.islice(items, 2)):
+        sums.append(shown(sum(chunk)))
+    return sums
+
+
+@program
+def takewhile_sees_writes(x):
+    for i, value in enumerate(itertools.takewhile(lambda v: v < 4, (v for v in x[:-1]))):
+        x[i + 1] += value
+    return sum(itertools.takewhile(lambda v: v < 50, (i * i for i in itertools.count())))
+
+
+@program
+def accumulate_and_dropwhile(x):
+    for total in itertools.accumulate(map(shown, x)):
+        print(total)
+    peaks = itertools.accumulate(x, max, initial=np.float64(2))
+    return list(peaks), list(itertools.dropwhile(lambda v: v < 3, x))
+
+
+@program
+def islice_with_a_start(x):
+    items = iter(x)
+    return list(itertools.islice(items, 2, 1)), list(itertools.islice(items, 1, None))
+
+
+@program
+def combinations_of_a_long_pool(x):
+    pool = np.append(x, np.arange(9.0))
+    gaps = [a - b for a, b in itertools.combinations(pool, 2)]
+    return gaps, list(itertools.combinations_with_replacement(range(len(pool)), 2))
