@@ -14,7 +14,9 @@ from autograph_runtime.graph.types import TensorType, type_of
 
 
 def _concat(values: Sequence[Any], lengths: Sequence[int]) -> Any:
-    return np.concatenate(values)
+    # `np.array([])` is a vector of floats, whatever the other parts have found.
+    filled = [value for value in values if len(value)]
+    return np.concatenate(filled or values[:1])
 
 
 def _sum(values: Sequence[Any], lengths: Sequence[int]) -> Any:
@@ -46,17 +48,34 @@ def check_result(combine: str, concrete: ConcreteFunction) -> None:
             raise concrete._function._refusal(problem, _CHOOSE)
 
 
+def _check_shapes(combine: str, concrete: ConcreteFunction, values: Sequence[Any]) -> None:
+    """Adding would broadcast one part's result over another's."""
+    shapes = sorted({np.shape(value) for value in values})
+    if combine == "concat":
+        shapes = list({shape[1:]: shape for shape in shapes if shape[0]}.values())
+    if len(shapes) > 1:
+        raise concrete._function._refusal(
+            f"the parts give arrays of shapes {shapes[0]} and {shapes[1]}, which"
+            f' combine="{combine}" cannot make one.',
+            "Give the result the same shape on every part, as `minlength` does for np.bincount.",
+        )
+
+
 def combined(
     combine: str, concrete: ConcreteFunction, lengths: Sequence[int], outputs: Sequence[Any]
 ) -> Any:
     """`outputs` has the graph's outputs for each part, and `lengths` the size of each part."""
 
     def one(leaf: Any) -> Any:
+        if type(leaf) is Construct and leaf.function in (dict, zip):
+            problem = "the data decide this dict's keys, so those of the parts cannot be combined."
+            raise concrete._function._refusal(problem, "Return an array with a place for each key.")
         if type(leaf) is Construct:
             return leaf.function(*map_leaves(one, leaf.args))
         values = [fill(leaf, each) for each in outputs]
         if all(isinstance(type_of(value), TensorType) for value in values):
             if combine != "concat" or all(map(np.ndim, values)):
+                _check_shapes(combine, concrete, values)
                 return COMBINERS[combine](values, lengths)
         elif combine == "concat" and all(type(value) is list for value in values):
             return list(itertools.chain.from_iterable(values))

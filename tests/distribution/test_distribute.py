@@ -184,3 +184,29 @@ def test_the_example_trains_as_one_process_does(client, capsys):
     runpy.run_path(str(example))["main"](client)
     before, after = map(float, re.findall(r"\d\.\d+", capsys.readouterr().out))
     assert after < before / 1.5
+
+
+def test_a_part_that_finds_nothing_does_not_change_the_dtype_or_rank(client):
+    def large(counts):
+        return np.array([n for n in counts if n > 8]), np.array([[n, n] for n in counts if n > 8])
+
+    assert_same(distribute(large, client=client)(np.arange(11)), large(np.arange(11)))
+
+
+def test_sums_of_different_shapes_are_not_broadcast(client):
+    def histogram(labels):
+        return np.bincount(labels)
+
+    with pytest.raises(AutographError, match=r"shapes \(1,\) and \(4,\)"):
+        distribute(histogram, combine="sum", client=client)(np.array([0, 0, 0, 3]))
+
+
+def test_dicts_keyed_by_the_data_are_not_merged(client):
+    def tally(labels):
+        counts = {}
+        for label in labels:
+            counts[int(label)] = counts.get(int(label), 0) + 1
+        return counts
+
+    with pytest.raises(AutographError, match="the data decide this dict's keys"):
+        distribute(tally, client=client)(np.zeros(8, int))
