@@ -1,6 +1,7 @@
 """Respells the host calls that only the compiler's own helpers keep from being saved.
 
 call(while_handling, error, print, "x")    becomes    call(print, "x")
+call(_reworded, error, ...)                           call(identity, error)
 Construct(copy.copy, ValueError("x"))                 Construct(ValueError, "x")
 """
 
@@ -11,11 +12,13 @@ from typing import Any
 
 from autograph.trace.core.kinds import make_instance
 from autograph.trace.objects.host import while_handling
+from autograph.trace.python.wording import _reworded
 from autograph_runtime import ops
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.rewriting import Rewriter
 from autograph_runtime.graph.template import Construct, Rows, Select, map_leaves
+from autograph_runtime.ops.host_functions import identity
 from autograph_runtime.saved import names
 
 
@@ -31,6 +34,8 @@ class _PlainCalls(Rewriter):
         # Only functions that no file can name ever look at the exception being handled.
         if function is while_handling:
             function, args = args[1], args[2:]
+        if function is _reworded:
+            function, args = identity, args[:1]
         attrs = {**node.attrs, "function": function, "args": map_leaves(_plain_exception, args)}
         return self.copy(replace(node, attrs=attrs))
 

@@ -132,8 +132,9 @@ class WritesToState(Rewriter):
             self._obstacles.add(
                 node.position,
                 str(error),
-                "Keep state in arrays and numbers whose types stay the same. If only the first call"
-                " changes them, call the function once before you get its concrete function.",
+                "Keep state in arrays and numbers whose types stay the same, and a flag that"
+                " changes in an int or np.bool_. If only the first call changes them, call the"
+                " function once before you get its concrete function.",
             )
         return [self.builder.value(ops.undefined, type=OBJECT)]
 

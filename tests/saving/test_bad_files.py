@@ -264,3 +264,12 @@ def test_mutated_documents(path):
             holder[key] = choices.choice([*oddities, *[copy.deepcopy(other[other_key])] * 8])
         loaded += loads_or_is_refused(path, zipped({**members, "graph.json": json.dumps(document)}))
     assert 0 < loaded < 200
+
+
+def test_a_generator_s_state_is_not_unpacked_from_a_range(path):
+    def edit(document):
+        (stream,) = (each for each in document["objects"] if "generator" in each)
+        stream.update(generator={"name": "random.Random"}, state=[2, {"range": [0, 625, 1]}, None])
+
+    edit_graph(path, edit)
+    assert_refused(path, "a generator's state is invalid")

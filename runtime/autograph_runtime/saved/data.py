@@ -24,10 +24,13 @@ _COLLECTIONS = {"list": list, "set": set, "frozenset": frozenset}
 
 def function_name(function: Any) -> str:
     if id(function) not in names.FUNCTION_NAMES:
-        name = getattr(function, "__name__", "")
-        is_public = name.isidentifier() and not name.startswith("_")
+        name = getattr(function, "__qualname__", getattr(function, "__name__", ""))
+        name = name.rpartition(".")[2]
+        is_ours = str(getattr(function, "__module__", "")).startswith("autograph.")
+        if is_ours or not name.isidentifier() or name.startswith("_"):
+            raise Unstorable("a py_function, logging, a generator or other work for Python")
         raise Unstorable(
-            f"a call of `{name}`" if is_public else "a py_function or other call of Python"
+            "an attribute of a Python object" if function is getattr else f"a call of `{name}`"
         )
     return names.FUNCTION_NAMES[id(function)]
 

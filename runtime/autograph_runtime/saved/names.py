@@ -1,6 +1,7 @@
 """All that a file can name. A name is only ever a key of these tables, and never changes."""
 
 import builtins
+import collections
 import operator
 import random
 import time
@@ -55,9 +56,11 @@ _SCALARS = """
     complex64 complex128 clongdouble datetime64 timedelta64 ndarray
 """
 _CLASSES = "bool int float complex str bytes tuple list dict set frozenset range slice"
+_TABLES = _from(collections, "collections.", "Counter defaultdict OrderedDict")
 
 CONSTANTS: dict[str, Any] = {
     **_from(builtins, "", _CLASSES),
+    **_TABLES,
     **_from(np, "np.", _SCALARS),
     **{f"ufunc.{name}": ufunc for name, ufunc in UFUNCS.items()},
     **EXCEPTIONS,
@@ -73,7 +76,9 @@ CONSTANTS: dict[str, Any] = {
 
 QUERIES: dict[str, Callable[..., Any]] = {
     **_from(builtins, "", "str repr ascii format bin hex oct chr len isinstance"),
-    **_from(builtins, "", "bool int float tuple dict set range"),
+    **_from(builtins, "", "bool int float tuple list dict set range zip ord abs round"),
+    **_from(builtins, "", "sum min max any all sorted"),
+    **_TABLES,
     **_from(operator, "operator.", "add iadd mul mod eq ne lt le gt ge contains getitem"),
     **_from(host_functions, "", "joined identity in_context caused_by sorted_order"),
     **EXCEPTIONS,
@@ -95,7 +100,8 @@ ACTIONS: dict[str, Callable[..., Any]] = {
 FUNCTIONS = QUERIES | ACTIONS
 
 METHODS = _words("""
-    format join upper lower strip lstrip rstrip replace center ljust rjust zfill title
+    format join upper lower strip lstrip rstrip replace center ljust rjust zfill title capitalize
+    startswith endswith split find most_common
     add append clear count discard extend get index insert items keys pop remove reverse setdefault
     update values
 """)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph_runtime.graph.template import map_leaves
+from autograph_runtime.graph.template import leaves, map_leaves
 from autograph_runtime.saved.faults import Unstorable, require
 from autograph_runtime.saved.names import BIT_GENERATORS
 
@@ -24,6 +24,10 @@ def state_of(generator: Any) -> Any:
 
 
 def restored(cls: type, state: Any) -> Any:
+    # A range takes no room in the file, however many words it would unpack to.
+    require(
+        not any(type(leaf) is range for leaf in leaves(state)), "a generator's state is invalid"
+    )
     if cls is random.Random:
         generator = random.Random(0)
         generator.setstate(state)
