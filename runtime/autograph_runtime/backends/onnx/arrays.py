@@ -12,6 +12,7 @@ from autograph_runtime.backends.portable.arrays import combining, require_items
 from autograph_runtime.backends.portable.integers import bounded
 from autograph_runtime.backends.portable.lowering import Unsupported
 from autograph_runtime.graph.nodes import Node
+from autograph_runtime.graph.types import INT
 
 
 @RULES.add("transpose")
@@ -36,12 +37,23 @@ def _arg_reduce(lowering: OnnxLowering, node: Node, operand: Any) -> Tensor:
 
 @RULES.add("accumulate")
 def _accumulate(lowering: OnnxLowering, node: Node, operand: Any) -> Any:
-    if combining(node) is not np.add:
-        raise Unsupported(
-            f"has no {node.attrs['ufunc'].__name__}.accumulate", "Write it as a loop."
-        )
-    dtype, axis = node.output.tensor.dtype, lowering.array(node.attrs["axis"], INT64)
-    return lowering.array(operand, dtype).widened().op("CumSum", axis).astype(dtype)
+    ufunc, axis = combining(node), node.attrs["axis"]
+    array = lowering.array(operand, node.output.tensor.dtype)
+    if ufunc is np.add:
+        return array.widened().op("CumSum", lowering.array(axis, INT64)).astype(array.dtype)
+    length = lowering.array(array.size(axis), INT64)
+    places = arange(lowering.writer, 0, array.size(axis), 1)
+
+    def double(_: Tensor, items: Tensor, reach: Tensor) -> list[Any]:
+        """Each item covers the last `reach` of the array, and then twice as many."""
+        behind = places >= reach
+        earlier = items.take(where(behind, places - reach, 0), axis)
+        behind = behind.reshape([array.size(axis), *[1] * (array.ndim - axis - 1)])
+        items = where(behind, lowering.apply(ufunc, earlier, items), items)
+        return [reach * 2 < length, items, reach * 2]
+
+    types = [node.output.type, INT]
+    return lowering.repeat(None, length > 1, [array, 1], types, double)[0]
 
 
 @RULES.add("matmul")

@@ -94,6 +94,10 @@ def _full(lowering: Lowering, node: Node, item: Any, *sizes: Any) -> Array:
 
 @SHARED_RULES.add("reshape")
 def _reshape(lowering: Lowering, node: Node, array: Any, *sizes: Any) -> Array:
+    if any(is_known(size) and size < 0 for size in sizes):
+        # Beside a size of 0, any size would do for the one that is left open.
+        for size in (size for size in sizes if facts(size).low <= 0 <= facts(size).high):
+            lowering.require(lowering.integer(size) != 0)
     return lowering.reshape(lowering.array(array), [lowering.integer(size) for size in sizes])
 
 

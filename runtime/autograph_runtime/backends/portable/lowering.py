@@ -95,7 +95,7 @@ class Lowering(abc.ABC):
         else:
             rule = self.rules.of(node.op) or SHARED_RULES.of(node.op)
             if rule is None:
-                raise Unsupported(f"has no {node.op.name.removeprefix('updating.')}")
+                raise Unsupported(f"has no {_described(node)}")
             for value in node.inputs:
                 self.check_type(value.type)
             outputs = rule(self, node, *operands)
@@ -183,6 +183,13 @@ class Lowering(abc.ABC):
 
     @abc.abstractmethod
     def concatenate(self, arrays: Sequence[Array], axis: int) -> Array: ...
+
+
+def _described(node: Node) -> str:
+    """An option is often all that keeps a call, such as one of `np.sum`, from being translated."""
+    name = node.op.name.removeprefix("updating.")
+    options = ", ".join(f"`{key}`" for key in node.attrs.get("kwargs", ()))
+    return f"{name} with {options}" if options else name
 
 
 def _is_foldable(node: Node, operands: Sequence[Any]) -> bool:

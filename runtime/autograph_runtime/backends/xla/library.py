@@ -3,7 +3,7 @@
 import functools
 import operator
 import warnings
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ from autograph_runtime.backends.portable.lowering import (
 )
 from autograph_runtime.backends.xla.lowering import RULES, UnknownSize, XlaLowering
 from autograph_runtime.graph.nodes import Node
-from autograph_runtime.graph.template import fill, leaves
+from autograph_runtime.graph.template import fill, leaves, map_leaves
 from autograph_runtime.graph.types import TensorType
 
 _SAME = """
@@ -36,6 +36,24 @@ _SAME = """
     fft.irfft fft.irfft2 fft.rfft fft.rfft2 fft.rfftfreq
 """
 _ONE_TRIANGLE = ("linalg.cholesky", "linalg.eigh", "linalg.eigvalsh")
+_ONLY_MOVE = ("argsort", "repeat", "roll", "tile", "pad", "select")
+_COMPARE = ("isin", "searchsorted")
+_WRAP_FIRST = ("trapezoid", "unwrap")
+"""NumPy adds or subtracts in the items' own dtype, and only then goes over to floats."""
+_LEADING_ARRAYS = {
+    **dict.fromkeys((*_COMPARE, "convolve", "correlate", "cross", "dot", "inner", "kron"), 2),
+    "interp": 3,
+}
+"""How many of the first arguments are arrays, which programs often spell as lists."""
+
+
+@RULES.add(*(f"np.{name}" for name in ("argwhere", "flatnonzero", "nonzero", "unique", "where")))
+@RULES.add("np.ndarray.nonzero", "np.bincount")
+def _sized_by_data(lowering: XlaLowering, node: Node, *operands: Any) -> NoReturn:
+    raise Unsupported(
+        f"cannot run this {node.op.name}, as the size of the result depends on the data",
+        "Keep the size the same: use a mask with np.where(mask, a, b), or np.add.at to count.",
+    )
 
 
 @RULES.add(*(f"np.{name}" for name in _SAME.split()))
@@ -45,13 +63,12 @@ def _library(lowering: XlaLowering, node: Node, *operands: Any) -> Any:
     if name in _ONE_TRIANGLE:
         function = functools.partial(function, symmetrize_input=False)
     types = [output.tensor for output in node.outputs]
-    given = [_argument(lowering, node, operand) for operand in operands]
-    kwargs = fill(node.attrs["kwargs"], given)
-    if name in ("sort", "argsort"):
-        kwargs.pop("kind", None)  # A stable sort serves for every kind.
     try:
+        args, kwargs = _arguments(lowering, node, name, operands)
+        if name in ("sort", "argsort"):
+            kwargs.pop("kind", None)  # A stable sort serves for every kind.
         with jax.default_matmul_precision("highest"):
-            outputs = leaves(function(*fill(node.attrs["args"], given), **kwargs))
+            outputs = leaves(function(*args, **kwargs))
     except jax.errors.JAXTypeError:
         raise UnknownSize from None
     except (TypeError, ValueError, IndexError, NotImplementedError) as error:
@@ -62,6 +79,10 @@ def _library(lowering: XlaLowering, node: Node, *operands: Any) -> Any:
         raise Unsupported(f"has no {node.op.name} for these arguments")
     if name.startswith("fft."):
         lowering.require(all(output.size for output in outputs))
+    if name == "interp":
+        # At a point of the table, JAX lets a neighbour that is not finite spoil the answer.
+        for column in args[1:3]:
+            lowering.require(jnp.isfinite(column))
     if name in _CAN_FAIL:
         # Where LAPACK reports an error, JAX gives NaN or infinity.
         for output in outputs:
@@ -88,19 +109,50 @@ def _ones_like(operand: Any) -> Any:
     return np.ones(array.shape, array.dtype)[()]
 
 
-def _argument(lowering: XlaLowering, node: Node, operand: Any) -> Any:
-    """NumPy takes integers to float64, where JAX may take them to float32."""
-    if is_known(operand):
-        return operand
-    array = lowering.array(operand)
+def _arguments(lowering: XlaLowering, node: Node, name: str, operands: Any) -> tuple[Any, Any]:
+    """The call's arguments, in the dtypes that NumPy computes in. JAX would keep them narrower."""
+    given = [operand if is_known(operand) else lowering.array(operand) for operand in operands]
+    args, kwargs = fill((tuple(node.attrs["args"]), node.attrs["kwargs"]), given)
+    count = _LEADING_ARRAYS.get(name, 0)
+    arrays = [_as_array(each) for each in args[:count]]
+    if name in _COMPARE:
+        if len(arrays) < count:
+            raise Unsupported(f"has {node.op.name} only of arrays that are given by position")
+        common = np.result_type(*(array.dtype for array in arrays))
+        return [*(lowering.array(array, common) for array in arrays), *args[count:]], kwargs
+    if name in _WRAP_FIRST and any(_may_wrap(each) for each in leaves((args, kwargs))):
+        raise Unsupported(f"has no {node.op.name} of narrow integers", "Convert them to floats.")
     results = np.result_type(*(output.tensor.dtype for output in node.outputs))
-    if node.op.name.startswith("np.linalg.") or (results.kind in "fc" and _is_computed(node)):
-        return lowering.array(array, np.result_type(array.dtype, np.finfo(results).dtype))
-    return array
+    modes = {leaf for leaf in leaves((args, kwargs)) if isinstance(leaf, str)}
+    if name == "pad" and results.kind in "biu" and modes & {"mean", "median", "linear_ramp"}:
+        raise Unsupported("does not pad integers in this mode", "Convert them to floats.")
+
+    def widened(leaf: Any) -> Any:
+        if not isinstance(leaf, jax.Array | np.ndarray) or name in _ONLY_MOVE:
+            return leaf
+        if name in ("isclose", "allclose") and leaf.dtype.kind in "biu":
+            return lowering.array(leaf, np.float64)
+        least = np.finfo(results).dtype if results.kind in "fc" else results
+        return lowering.array(leaf, np.result_type(leaf.dtype, least))
+
+    masks = {key: kwargs.pop(key) for key in ["where"] if key in kwargs}
+    args, kwargs = map_leaves(widened, ([*arrays, *args[count:]], kwargs))
+    return args, kwargs | masks
 
 
-def _is_computed(node: Node) -> bool:
-    return node.op.name.rpartition(".")[2] not in ("repeat", "roll", "tile", "pad", "select")
+def _as_array(value: Any) -> Any:
+    """JAX takes no list for an array, and would let a Python number take a narrower dtype."""
+    if not any(isinstance(leaf, jax.Array) for leaf in leaves(value)):
+        return np.asarray(value)
+    if not isinstance(value, list | tuple):
+        return value
+    items = [_as_array(item) for item in value]
+    common = np.result_type(*(item.dtype for item in items))
+    return jnp.stack([item.astype(common) for item in items])
+
+
+def _may_wrap(value: Any) -> bool:
+    return isinstance(value, jax.Array) and value.dtype.kind in "biu" and value.dtype != np.int64
 
 
 def _fits(array: Array, type_: TensorType) -> bool:

@@ -182,7 +182,7 @@ class _Function:
     def _on_host(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
         arrays = (np.array(each) if isinstance(each, jax.Array) else each for each in inputs)
         outputs = self._numpy_function(*arrays)
-        # It did not raise: an int outgrew 64 bits, or `np.linalg` gave NaN or infinity.
+        # It did not raise: an int outgrew 64 bits, or a library function met NaN or infinity.
         logger.info("NumPy computed this call of %s instead of XLA", self._graph.name)
         return outputs
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.passes.common_subexpressions import merge_common_subexpressions
 from autograph_runtime.passes.dead_code import remove_dead_code
+from autograph_runtime.passes.functionalize.list_items import with_items_set
 from autograph_runtime.passes.functionalize.rewriter import Functionalizer
 
 
@@ -27,6 +28,7 @@ class Functional:
 
 def functionalize(graph: Graph) -> Functional:
     """Raises a `StagingError` where only the run can tell which arrays a write changes."""
+    graph = with_items_set(graph)
     rewriter = Functionalizer(graph)
     pure = rewriter.graph(graph)
     changed = rewriter.changed_inputs(graph.body.params, pure.body.params)
