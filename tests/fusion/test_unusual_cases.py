@@ -52,7 +52,7 @@ def assigns_too_large(a, n):
 
 
 def negative_power(a, n):
-    return a**n[0], a ** n[:1]
+    return a ** n[0], a ** n[:1]
 
 
 def negative_size(a, n):

@@ -276,6 +276,20 @@ def test_float_remainder_is_exact(dtype):
         assert_none(differences(got, want), node, x, y)
 
 
+@pytest.mark.parametrize("dtype", [np.dtype("F"), np.dtype("D")], ids=str)
+def test_complex_exponential_over_its_whole_range(dtype):
+    rng, limit = np.random.default_rng(3), math.log(np.finfo(dtype).max)
+    growth, scale = rng.uniform(-limit, [[2 * limit], [limit]], (2, 20_000))
+    z = (growth + 1j * np.exp(scale)).astype(dtype)
+    node = make_node(ops.elementwise(np.exp), column(dtype))
+    ((_, _, (got,), _),) = run_all([node], vectorised, lambda _: [z])
+    with np.errstate(all="ignore"):
+        want = np.exp(z)
+        assert_none(
+            differences(got.real, want.real, 4) | differences(got.imag, want.imag, 4), node, z
+        )
+
+
 def test_complex_modulus_neither_overflows_nor_underflows():
     z = np.array([3 + 4j, 3e200 + 4e200j, 3e-200 + 4e-200j, 0j, complex(math.inf, math.nan)])
     node = make_node(ops.elementwise(np.absolute), scalar_type(complex))

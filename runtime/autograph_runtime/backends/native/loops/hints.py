@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
 from autograph_runtime.backends.native import host
@@ -11,7 +12,7 @@ from autograph_runtime.backends.native.loops import arithmetic
 from autograph_runtime.backends.native.loops.schedule import Sweep
 from autograph_runtime.backends.native.loops.support import COSTLY
 from autograph_runtime.backends.native.symbols import I1, I32, I64
-from autograph_runtime.backends.native.values import Index, i64, known
+from autograph_runtime.backends.native.values import Index, Scalar, i64, known, store_item
 
 Hints = Sequence[Sequence[Any]]
 
@@ -56,6 +57,17 @@ def for_innermost(sweep: Sweep, cost: int, length: int | None, gap: int | None) 
         # Masking the last vector beats a scalar tail, and needs no second copy of the body.
         hints.append(["llvm.loop.vectorize.predicate.enable", I1(1)])
     return hints
+
+
+def overwrite(builder: ir.IRBuilder, item: Scalar, address: ir.Value, dtype: np.dtype[Any]) -> None:
+    """Store an item that may have been chosen from what is there already.
+
+    LLVM would store just the lanes that change, which is slow on AMD's CPUs before AVX-512.
+    """
+    if dtype.kind != "c" and dtype.itemsize >= 4 and "avx512f" not in host.features():
+        item = ir.Instruction(builder.block, item.type, "freeze", [item])
+        builder._insert(item)
+    store_item(builder, item, address, dtype)
 
 
 @contextmanager

@@ -111,7 +111,9 @@ class Nest:
         for store in work.stores:
             if len(store.loops) == depth and store.term not in self._in_memory:
                 address = self._address(self.frame.destination(store), store.position)
-                store_item(self.builder, scope[store.term], address, store.term.dtype)
+                is_update = store.in_place and isinstance(store.term, Formula)
+                write = hints.overwrite if is_update else store_item
+                write(self.builder, scope[store.term], address, store.term.dtype)
 
     def _sweep(self, depth: int, sweep: Sweep, scope: Scope) -> None:
         """The loop at this depth, with the reductions that start and end with it."""
@@ -227,7 +229,7 @@ class Nest:
         address = self._address(self.frame.destination(store), store.position)
         earlier = load_item(self.builder, address, reduction.dtype)
         total = reduction.combiner.combine(self.builder, earlier, item)
-        store_item(self.builder, total, address, reduction.dtype)
+        hints.overwrite(self.builder, total, address, reduction.dtype)
 
     def _address(self, stream: Hashable, position: Position) -> ir.Value:
         indices = {**self._indices, **position}

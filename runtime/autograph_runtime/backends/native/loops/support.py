@@ -73,7 +73,7 @@ def cost(node: Node) -> int:
     if name in _DIVISIONS and by_constant and iterated(node).dtype.kind != "f":
         return 4
     if kind == "c":
-        return COSTLY if name in ("absolute", "divide") else 3
+        return 3 * COSTLY if name == "exp" else COSTLY if name in ("absolute", "divide") else 3
     return _COSTS.get(name, 1)
 
 

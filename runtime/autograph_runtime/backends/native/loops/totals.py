@@ -112,7 +112,8 @@ class Totals(NamedTuple):
             with hints.counted(builder, 0, self.size, independent=True) as index:
                 addresses = [self._item(builder, data, index) for data in (self.data, partial)]
                 items = [load_item(builder, address, dtype) for address in addresses]
-                store_item(builder, self.combiner.combine(builder, *items), addresses[0], dtype)
+                combined = self.combiner.combine(builder, *items)
+                hints.overwrite(builder, combined, addresses[0], dtype)
 
     def _item(self, builder: ir.IRBuilder, data: ir.Value, *factors: Index) -> ir.Value:
         return advance(builder, data, product(builder, [*factors, self.combiner.dtype.itemsize]))

@@ -6,7 +6,7 @@ import operator
 
 from llvmlite import ir
 
-from autograph_runtime.backends.native.formula import Mask, Real, sqrt, where
+from autograph_runtime.backends.native.formula import Mask, Real, copysign, sqrt, where
 from autograph_runtime.backends.native.mathlib import libm
 from autograph_runtime.backends.native.scalars.reals import transcendental
 from autograph_runtime.backends.native.scalars.terms import (
@@ -60,6 +60,25 @@ def _length(x: Real, y: Real) -> ir.Value:
     with x.builder.if_then((~ordinary).value, likely=False):
         x.builder.ret(libm.call("hypot", x, y).value)
     return sqrt(squared).value
+
+
+def exp(z: Complex) -> Complex:
+    """As C's `cexp`, in a form that vectorises."""
+    growth, angle = z.real, z.imag
+    real, imag = (transcendental(name, angle, vector=True) for name in ("cos", "sin"))
+    # A tiny sine can make up for a factor that would overflow, so that is applied in parts.
+    largest = int(growth.exponent_bias * math.log(2))
+    for _ in range(2):
+        is_large = growth > largest
+        factor = where(is_large, growth.constant(math.exp(largest)), 1)
+        growth, real, imag = where(is_large, growth - largest, growth), real * factor, imag * factor
+    length = transcendental("exp", growth, vector=True)
+    is_limit = abs(growth).equals(math.inf) & ~(abs(angle) < math.inf)
+    is_zero = angle.equals(0) | (is_limit & (growth < 0))
+    return Complex(
+        where(is_limit, length, real * length),
+        where(is_zero, copysign(angle.constant(0), angle), imag * length),
+    )
 
 
 def _call_c(name: str, *operands: Complex) -> Complex:

@@ -26,6 +26,8 @@ def find_formula(ufunc: np.ufunc, dtype: DType, vector: bool) -> Formula | None:
         return None
     if vector and dtype.kind in "iu" and name in division.VECTOR_UFUNCS:
         return division.VECTOR_UFUNCS[name]
+    if vector and dtype.kind == "c" and name == "exp":
+        return complexes.exp
     if formula := integers.LOGICAL_UFUNCS.get(name) or _BY_KIND[dtype.kind].get(name):
         return formula
     if dtype.kind == "c" and name == "absolute":
