@@ -321,7 +321,7 @@ def test_no_derivative_is_never_a_silent_zero():
 
     def through_write(x):
         y = np.ones(3)
-        np.putmask(y, X > 0, x)
+        np.multiply.at(y, [0, 1, 1], x)
         return y.sum()
 
     def rounds_in_place(x):
@@ -347,7 +347,7 @@ def test_no_derivative_is_never_a_silent_zero():
     assert "'maximum'" in refusal_of(wrong_option, X, line="pad")
     assert "`dumps`" in refusal_of(through_text, X, line="dumps")
     assert "Python runs it" in refusal_of(through_python_state, X, line="fetch")
-    assert "`np.putmask`" in refusal_of(through_write, X, line="putmask")
+    assert "`multiply.at`" in refusal_of(through_write, X, line="multiply")
 
 
 def test_what_is_off_the_path_needs_no_derivative():

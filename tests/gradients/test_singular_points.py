@@ -63,6 +63,37 @@ def test_the_largest_of_no_items():
     assert_gradient_calls(f, (X,), (X / 2,))
 
 
+def test_second_derivative_of_a_determinant_that_is_zero():
+    assert_second_order(lambda a: np.linalg.det(a), np.array([[1.0, 2], [2, 4]]))
+
+
+def test_vectors_of_repeated_values_are_refused_if_used():
+    def logarithm(a):
+        values, vectors = np.linalg.eigh(a)
+        return (vectors * np.log(values) @ vectors.T)[1, 0]
+
+    def rotation(a):
+        u, _, vh = np.linalg.svd(a)
+        return (u @ vh)[1, 0]
+
+    def leading(x):
+        return np.linalg.eigh(np.outer(x, x))[1][:, -1] ** 2 @ X
+
+    for fn in (logarithm, rotation):
+        with pytest.raises(autograph.StagingError, match="repeated eigenvalue"):
+            autograph.grad(fn)(np.eye(2))
+    assert_gradient(leading, X)
+
+
+def test_a_cutoff_that_drops_singular_values_is_refused():
+    def f(a):
+        return np.linalg.lstsq(a, X, rcond=0.1)[0].sum()
+
+    assert_gradient(f, np.diag([1, 2, 3]) + X)
+    with pytest.raises(autograph.StagingError, match="cutoff"):
+        autograph.grad(f)(np.diag([1, 2, 0.01]))
+
+
 SQUARES = {
     "norm": lambda x: np.linalg.norm(x) ** 2,
     "rows": lambda x: np.square(np.linalg.norm(x * X[:, None], axis=1)).sum(),

@@ -54,17 +54,17 @@ def _is_at_risk(sweep: Sweep, value: Value) -> bool:
 def first_host_call(sweep: Sweep, step: Node) -> Node:
     """The call by which data left the graph, given one by which it comes back."""
     calls, seen, pending = [step], set[Value](), list(step.inputs)
+    passed = dict(pair for node in sweep.region.walk() for pair in passed_values(node))
     while pending:
         value = pending.pop()
-        node = value.node
-        if value in seen or node not in sweep.region.time or not sweep.activity.varies(value):
+        if value in seen or value not in sweep.region.home or not sweep.activity.varies(value):
             continue
         seen.add(value)
-        if node.op in (ops.call, ops.unbox):
+        if (node := value.node) and node.op in (ops.call, ops.unbox):
             calls.append(node)
             pending += node.inputs
         elif isinstance(value.type, ObjectType):
-            pending += dict(passed_values(node)).get(value, ())
+            pending += passed.get(value, ())
     calls.sort(key=sweep.region.time.__getitem__)
     given_numbers = (
         call

@@ -106,14 +106,15 @@ def check_views(sweep: Sweep) -> None:
 
 def _no_derivative(sweep: Sweep, step: Node, reason: str) -> StagingError:
     problem = f"`{step.op.name}`, which has no derivative {reason}".rstrip()
+    remedy = "Give it one with autograph.custom_vjp, or write it with functions that have one."
     if step.op in (ops.call, ops.unbox):
+        remedy += (
+            " If Python only supplies a constant or an index here, have that come from an"
+            " autograph.py_function that declares what it `returns`."
+        )
         step = first_host_call(sweep, step)
         problem = f"{callee_of(step)}, which has no derivative when Python runs it"
-    return refusal(
-        step,
-        f"the gradient passes through {problem}.",
-        "Give it one with autograph.custom_vjp, or write it with functions that have one.",
-    )
+    return refusal(step, f"the gradient passes through {problem}.", remedy)
 
 
 def _passed(sweep: Sweep, values: Iterable[Value]) -> list[int]:

@@ -9,6 +9,7 @@ from autograph_runtime.passes.differentiate.rules import (  # noqa: F401
     linalg,
     lists,
     numerical,
+    placing,
     products,
     random,
     rearranging,

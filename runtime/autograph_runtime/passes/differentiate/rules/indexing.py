@@ -7,12 +7,10 @@ import numpy as np
 
 from autograph_runtime import ops
 from autograph_runtime.ops.indexing import Entry, subscript
-from autograph_runtime.ops.long_tail import set_flat
 from autograph_runtime.passes.differentiate.broadcasting import unbroadcast
-from autograph_runtime.passes.differentiate.idioms import call_to_write
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import NoDerivative, rule
-from autograph_runtime.passes.differentiate.terms import Term, apply, arange, where, zeros
+from autograph_runtime.passes.differentiate.terms import Term, apply, arange, where
 
 
 @rule("load", "a[1, -1] * v[0]")
@@ -113,18 +111,6 @@ def _extreme_at(
     share = buffer / apply(np.maximum, ties, 1)
     buffer[...] = where(stayed, share, 0)
     source.receive(lambda: unbroadcast(where(won, share[key], 0), source))
-
-
-@rule("python.set_flat", "a.flat[::4] += s; b.T.flat[[0, 5, 0]] = v; a.flat[:5] = w; a @ b")
-def _set_flat(g: Any, out: Any, array: Primal, key: Any, value: Primal) -> None:
-    buffer = array.buffer()
-    # The same write of serial numbers tells which value each item got, or 0 if none.
-    origins = zeros(array.builder, np.dtype(np.intp), array.shape)
-    call_to_write(set_flat, origins, key, arange(array.builder, value.count) + 1)
-    totals = zeros(array.builder, buffer.dtype, [value.count + 1])
-    totals.add_at(origins, buffer)
-    buffer[origins > 0] = 0
-    value.receive(lambda: totals[1:].reshape(value.shape))
 
 
 def _is_last_write(array: Term, key: Any, written: Term) -> Term:

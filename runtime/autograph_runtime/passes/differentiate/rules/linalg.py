@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from autograph_runtime import ops
+from autograph_runtime.graph.nodes import Value
 from autograph_runtime.passes.differentiate.broadcasting import unbroadcast
 from autograph_runtime.passes.differentiate.expansions import expansion
 from autograph_runtime.passes.differentiate.forward import zeros_like
@@ -18,9 +20,12 @@ from autograph_runtime.passes.differentiate.idioms import (
     diagonal_mask,
     either,
     like,
+    refuse_if,
 )
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import NoDerivative, rule
+from autograph_runtime.passes.differentiate.scope import Sweep
+from autograph_runtime.passes.differentiate.storage import reads_part
 from autograph_runtime.passes.differentiate.terms import Term, apply, where
 
 _COMPLEX = "(a + 1j * b)"
@@ -53,6 +58,33 @@ def _into_triangle(cotangent: Term, upper: bool) -> Term:
 def _reciprocal_gaps(values: Term) -> Term:
     gaps = values[..., None, :] - values[..., None]
     return where(gaps.equals(0), 0, 1 / where(gaps.equals(0), 1, gaps))
+
+
+def _refuse_ties(values: Term, vectors: Primal, by_columns: Term) -> None:
+    """The vectors of equal values can be chosen freely, so they have no derivative.
+
+    Even a zero cotangent does not show that one is unused: that of `v * log(w) @ v.T` is zero at
+    the identity. So it is trusted only where the function picks among the vectors.
+    """
+    gaps = np.absolute(values[..., None, :] - values[..., None])
+    length = (values * values).sum([-1], keepdims=True) ** 0.5
+    rounding = 8 * np.finfo(values.dtype).eps * length
+    tied = (gaps <= rounding[..., None]) & diagonal_mask(gaps, np.not_equal)
+    if _is_only_subscripted(vectors.scope.sweep, vectors.source):
+        tied = tied & by_columns.differs(0).reduce(np.logical_or, [-2], keepdims=True)
+    refuse_if(
+        tied.reduce(np.logical_or, range(tied.ndim)),
+        "the gradient passes through the vectors of a repeated eigenvalue or singular value.",
+        "Add small, distinct numbers to the diagonal, or use autograph.custom_vjp.",
+    )
+
+
+def _is_only_subscripted(sweep: Sweep, value: Value) -> bool:
+    return all(
+        reads_part(step) or (step.op is ops.transpose and _is_only_subscripted(sweep, step.output))
+        for step in sweep.region.walk()
+        if value in step.inputs and sweep.activity.is_on_path(step)
+    )
 
 
 def _or_zeros(cotangents: list[Term | None], outputs: list[Primal]) -> list[Term]:
@@ -128,6 +160,7 @@ def _by_eigh(g: list[Term | None], out: list[Primal], a: Primal, UPLO: str = "L"
     values, vectors = out
     inner = where(diagonal_mask(a), _or_zeros(g[:1], out[:1])[0][..., None], 0)
     if g[1] is not None:
+        _refuse_ties(values, vectors, g[1])
         inner = inner + _reciprocal_gaps(values) * (vectors.H @ g[1])
     a.receive(lambda: _into_triangle(vectors @ inner @ vectors.H, UPLO.upper() == "U"))
 
@@ -171,14 +204,18 @@ def _by_svd(
     if full_matrices and (rows is None or rows != columns):
         raise NoDerivative("with full_matrices=True")
     (u, s, vh), (by_u, by_s, by_vh) = out, _or_zeros(g, out)
+    _refuse_ties(s, u, by_u)
+    _refuse_ties(s, vh, by_vh.mT)
     left, right = u.H @ by_u, vh @ by_vh.H
     skew_left, skew_right = left - left.H, right - right.H
     inner = _reciprocal_gaps(s * s) * (skew_left * s[..., None, :] + s[..., None] * skew_right)
     reciprocals = where(s.equals(0), 0, 1 / where(s.equals(0), 1, s))
     diagonal = by_s[..., None] + skew_left * reciprocals[..., None] / 2
     total = u @ where(diagonal_mask(inner), diagonal, inner) @ vh
-    outside_u = _from_diagonal(by_u - u @ left, reciprocals, vh)
-    outside_v = _from_diagonal(u, reciprocals, by_vh - right.H @ vh)
+    # Nothing is outside a square factor but rounding errors, which a tiny `s` would magnify.
+    excess = a.of(a.size(-2)) - a.size(-1)
+    outside_u = _from_diagonal(where(excess > 0, by_u - u @ left, 0), reciprocals, vh)
+    outside_v = _from_diagonal(u, reciprocals, where(excess < 0, by_vh - right.H @ vh, 0))
     a.receive(lambda: total + outside_u + outside_v)
 
 
@@ -197,6 +234,16 @@ def _by_qr(g: list[Term | None], out: list[Primal], a: Primal) -> None:
 def _by_pseudoinverse(
     g: Term, out: Primal, a: Primal, rcond: object = None, *, rtol: object = None
 ) -> None:
+    if rcond is not None or rtol is not None:
+        lost, whole = (
+            _matrix_norm(x, (x.ndim - 2, x.ndim - 1), "fro", False) for x in (a - a @ out @ a, a)
+        )
+        cut = lost > whole * np.finfo(a.dtype).eps ** 0.5
+        refuse_if(
+            cut.reduce(np.logical_or, range(cut.ndim)),
+            "the gradient cannot follow a cutoff that drops singular values that are not zero.",
+            "Leave the cutoff out, or write it with np.linalg.svd.",
+        )
     by_rows = (g.H - a @ (out @ g.H)) @ out @ out.H
     by_columns = out.H @ out @ (g.H - g.H @ out @ a)
     a.receive(lambda: by_rows + by_columns - out.H @ g @ out.H)
