@@ -4,7 +4,6 @@ The file has no state: every input is an argument, sent with each call. So the g
 however the arrays that it captures change.
 """
 
-import io
 from collections.abc import Collection
 
 from autograph.concrete import ConcreteFunction
@@ -17,7 +16,7 @@ from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.template import Operand, leaves
 from autograph_runtime.graph.types import ObjectType, TensorType
 from autograph_runtime.saved.description import Description, Parameter, Part
-from autograph_runtime.saved.files import write
+from autograph_runtime.saved.files import to_bytes
 from autograph_runtime.saved.obstacles import Obstacles
 
 _RETURN_IT = "Return the new value, and store it after the call."
@@ -37,9 +36,7 @@ def saved_form(concrete: ConcreteFunction, split: Collection[int]) -> bytes:
         result=tuple(map(Operand, range(len(results)))),
         definition=definition_of(concrete._function.python_function),
     )
-    file = io.BytesIO()
-    write(description, obstacles, file)
-    return file.getvalue()
+    return to_bytes(description, obstacles)
 
 
 def _find_shared_effects(graph: Graph, split: Collection[int], obstacles: Obstacles) -> None:

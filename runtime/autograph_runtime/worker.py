@@ -1,7 +1,6 @@
 """What a cluster's worker runs: a saved graph, on one part of the data."""
 
 import functools
-import io
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,7 +10,7 @@ import numpy as np
 import threadpoolctl
 
 from autograph_runtime.backends.native import pool
-from autograph_runtime.saved.files import read
+from autograph_runtime.saved.files import from_bytes
 from autograph_runtime.saved.function import LoadedFunction
 
 _GRAPHS_KEPT = 64
@@ -45,7 +44,7 @@ def _aligned(value: Any) -> Any:
 
 @functools.lru_cache(maxsize=_GRAPHS_KEPT)
 def _loaded(saved: bytes) -> LoadedFunction:
-    function = LoadedFunction(read(io.BytesIO(saved), "the graph sent to this worker"))
+    function = from_bytes(saved)
     # Every input here is a copy already. This also makes the one executable, under the lock.
     function.copyable_inputs = set(range(len(function.executable.graph.body.params)))
     return function

@@ -1,7 +1,9 @@
 """Python's own containers, text and errors go through a file."""
 
 import collections
+import copy
 import logging
+import pickle
 
 import numpy as np
 import pytest
@@ -58,3 +60,17 @@ def test_a_refusal_names_no_helper_of_the_compiler(tmp_path):
 
     with pytest.raises(AutographError, match="this has a py_function, logging"):
         reloaded(logged, tmp_path, VECTOR)
+
+
+@pytest.mark.parametrize("twin_of", [copy.deepcopy, lambda f: pickle.loads(pickle.dumps(f))])
+def test_a_copy_of_a_loaded_function_has_its_own_state(tmp_path, twin_of):
+    total = np.zeros(1)
+
+    def add(x):
+        total[0] += x.sum()
+        return total[0]
+
+    loaded = reloaded(add, tmp_path, VECTOR)
+    assert loaded(np.ones(2)) == 2
+    twin = twin_of(loaded)
+    assert [twin(np.ones(3)), loaded(np.ones(1))] == [5, 3]

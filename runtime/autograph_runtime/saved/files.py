@@ -30,6 +30,16 @@ def load(path: FilePath) -> LoadedFunction:
         return LoadedFunction(read(file, os.fspath(path)))
 
 
+def to_bytes(description: Description, obstacles: Obstacles) -> bytes:
+    file = io.BytesIO()
+    write(description, obstacles, file)
+    return file.getvalue()
+
+
+def from_bytes(saved: bytes) -> LoadedFunction:
+    return LoadedFunction(read(io.BytesIO(saved), "the graph that was sent"))
+
+
 def read(file: IO[bytes], name: str) -> Description:
     try:
         return read_document(*read_archive(file))

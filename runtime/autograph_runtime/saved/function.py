@@ -25,6 +25,7 @@ from autograph_runtime.graph.types import (
 from autograph_runtime.saved.binding import Mismatch, bind_arguments, gather_inputs
 from autograph_runtime.saved.description import Description
 from autograph_runtime.saved.distrust import distrusted
+from autograph_runtime.saved.obstacles import Obstacles
 from autograph_runtime.tracebacks import hide_frames
 
 
@@ -121,6 +122,12 @@ class LoadedFunction:
         ]
         shared = frozenset().union(*map(aliasing.origins, [*graph.body.results, *used]))
         return {place for place, param in enumerate(graph.body.params) if param not in shared}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle goes through the saved form, with the state as it is now."""
+        from autograph_runtime.saved import files  # It imports this module.
+
+        return files.from_bytes, (files.to_bytes(self.description, Obstacles()),)
 
     def __repr__(self) -> str:
         names = ", ".join(parameter.name for parameter in self.description.parameters)
