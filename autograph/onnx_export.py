@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from autograph.concrete import ConcreteFunction
 from autograph.saving import describe
 from autograph_runtime import ops
 from autograph_runtime.backends.portable.stores import guarded_store, with_stores_outside
 from autograph_runtime.errors import AutographError
+from autograph_runtime.graph.aliasing import written_inputs
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Value
@@ -38,6 +41,7 @@ def export_onnx(concrete_function: ConcreteFunction | LoadedFunction, path: File
 
     obstacles = Obstacles()
     description = _with_inputs_for_stores(describe(concrete_function, obstacles))
+    _find_overlaps(description, obstacles)
     graph, results, rebound = _with_flat_results(description, obstacles)
     names = Names([part.path for part in description.inputs], results, rebound)
     try:
@@ -47,6 +51,19 @@ def export_onnx(concrete_function: ConcreteFunction | LoadedFunction, path: File
         obstacles.refuse_if_any(graph.name, "cannot be exported to ONNX")
     with replacing(path) as file:
         file.write(model.SerializeToString())
+
+
+def _find_overlaps(description: Description, obstacles: Obstacles) -> None:
+    """Each name becomes a tensor of its own, so a write to one would not reach another."""
+    captured, params = description.captured, description.graph.body.params
+    arrays = {place: value for place, value in captured.items() if isinstance(value, np.ndarray)}
+    for place in arrays.keys() & written_inputs(description.graph):
+        for other, array in arrays.items():
+            if other != place and np.shares_memory(arrays[place], array):
+                first, second = (description.inputs[n].path for n in (place, other))
+                problem = f"`{first}` is written and shares memory with `{second}`."
+                for line in description.uses(params[place]):
+                    obstacles.add(line, problem, "Keep the array under one name.")
 
 
 def _with_flat_results(

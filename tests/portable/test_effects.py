@@ -118,3 +118,17 @@ def test_gradient_through_a_loop_of_any_size():
     for size in (6, 4, 3):
         args = np.linspace(0, 1, size), sample()[: size // 2, :size]
         assert_same(on_xla(*args), autograph.grad(loss)(*args), 1e-10)
+
+
+def test_a_loop_appends_the_very_arrays_that_it_was_given():
+    log = []
+
+    def note(x):
+        doubled = x * 2
+        for _ in x:
+            log.append((x, doubled))
+        return doubled
+
+    x = np.ones(40)
+    doubled = autograph.function(note, backend="xla")(x)
+    assert len(log) == 40 and all(first is x and second is doubled for first, second in log)

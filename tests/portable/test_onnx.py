@@ -146,3 +146,15 @@ def test_bad_arguments(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(autograph.AutographError, match="pip install onnx"):
         autograph.export_onnx(function.get_concrete_function(sample()), tmp_path / "model.onnx")
+
+
+def test_captured_arrays_that_share_written_memory_are_refused():
+    weights = np.ones((2, 2))
+    tied = weights.T
+
+    def decay(x):
+        weights[...] *= 0.9
+        return x @ tied
+
+    with pytest.raises(autograph.AutographError, match="`weights` is written and shares memory"):
+        exported(decay, np.ones(2))

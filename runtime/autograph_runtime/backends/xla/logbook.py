@@ -40,6 +40,7 @@ def with_calls_logged(graph: Graph) -> Graph:
     uses.update(value for node in graph.walk() for block in node.blocks for value in block.results)
     aliasing = Aliasing(graph)
     nodes, body.nodes = body.nodes, []
+    steady = {param for param in body.params if not aliasing.is_written(param)}
     for node in nodes:
         if _only_looks(node):
             builder = Builder(body, node.position)
@@ -47,11 +48,12 @@ def with_calls_logged(graph: Graph) -> Graph:
                 _as_it_is_now(value, builder) if aliasing.is_written(value) else value
                 for value in node.inputs
             ]
-        logbook = _Logbook(Builder(body, node.position), uses)
+        logbook = _Logbook(Builder(body, node.position), uses, steady)
         if not guarded_store(node):
             logbook.note_calls_under(node)
         body.nodes.append(node)
         logbook.add_replay()
+        steady.update(output for output in node.outputs if not aliasing.is_written(output))
     return graph
 
 
@@ -62,10 +64,13 @@ def is_host_call(node: Node) -> bool:
 
 
 class _Logbook:
-    """Changes one node of the outermost block in place. `outside` appends to that block."""
+    """Changes one node of the outermost block in place. `outside` appends to that block.
 
-    def __init__(self, outside: Builder, uses: Counter[Value]) -> None:
-        self._outside, self._uses = outside, uses
+    The `steady` values are in reach afterwards and never written, so the log needs no copy of them.
+    """
+
+    def __init__(self, outside: Builder, uses: Counter[Value], steady: set[Value]) -> None:
+        self._outside, self._uses, self._steady = outside, uses, steady
         self._passages: list[_Passage] = []
         self._operands: list[Value] = []
 
@@ -120,7 +125,7 @@ class _Logbook:
                 passage, sources = [], {}
 
     def _source(self, value: Value, user: Node, builder: Builder) -> tuple[int, bool]:
-        if not _is_tensor(value):
+        if not _is_tensor(value) or value in self._steady:
             self._operands.append(value)
             return len(self._operands) - 1, False
         if _only_looks(user):
