@@ -167,6 +167,7 @@ def test_refused_by_name_and_line(spelling, named):
         "np.nanpercentile(A[v > s], [5, 9], 0)",
         "np.nanquantile(v[v > s], [0.5])",
         "np.polyval(v[v > s], i)",
+        "np.linalg.pinv(I[v > s])",
         "np.take(A[v > s], [0, 99], 1)",
         "np.take(A[v > s], 1, 1)",
     ],

@@ -152,7 +152,9 @@ class _Call:
         promised = replace(seen, shape=shape, writeable=writeable)
         if self._has_sure_layout(seen, exact):
             return laid_out(promised, seen.order, seen.contiguous)
-        return laid_out(promised, None, contiguous=self.fresh and seen.contiguous)
+        # A single item counts as contiguous, but its stride shows what more of them would be.
+        has_gaps = item.shape == (1,) and item.strides[0] > item.itemsize
+        return laid_out(promised, None, contiguous=self.fresh and seen.contiguous and not has_gaps)
 
     def _has_staged_integer(self) -> bool:
         return any(not tensor.ndim and tensor.dtype.kind in "biu" for tensor in self.tensors)

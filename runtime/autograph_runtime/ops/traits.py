@@ -61,7 +61,7 @@ KEEPS_SHAPE = _names("""
 """)
 """A result with the rank of the first argument also has its shape."""
 
-RETYPED_IF_EMPTY = _names("bincount nanpercentile nanquantile polyval")
+RETYPED_IF_EMPTY = _names("bincount nanpercentile nanquantile pinv polyval")
 """The result may have another dtype or rank when the first argument has no items."""
 
 HEAVY = _names("""
