@@ -1,5 +1,6 @@
 """What the sweep does not show: how calls are staged, their effects, and what is refused."""
 
+import ctypes
 import random
 
 import numpy as np
@@ -176,6 +177,22 @@ def test_empty_input_may_change_the_outcome(spelling):
     plain, names = as_function(spelling)
     given = dict(zip(names, arguments(names), strict=True))
     assert_matches_calls(plain, *(tuple((given | {"s": s}).values()) for s in (99.0, -99.0, 98.0)))
+
+
+def test_items_left_out_by_where_raise_nothing():
+    def ratio(x, y, mask):
+        with np.errstate(all="raise"):
+            return np.divide(x, y, out=np.zeros_like(x), where=mask)
+
+    x, y = np.array([1.0, 0.0, 3.0]), np.array([2.0, 0.0, 0.0])
+    assert_matches_calls(ratio, (x, y, y != 0), (x, y, x != 0))
+
+
+def test_tracing_a_fit_prints_nothing(capfd):
+    slope = autograph.function(lambda x, y: np.polyfit(x, y, 1)[0], backend="numpy")
+    assert slope(np.arange(3), np.array([1.0, 3.0, 5.0])) == pytest.approx(2)
+    ctypes.CDLL(None).fflush(None)
+    assert capfd.readouterr() == ("", "")
 
 
 def test_library_ops_are_found_by_name():

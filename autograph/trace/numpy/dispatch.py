@@ -18,6 +18,7 @@ from autograph.trace.numpy import (  # noqa: F401 (they add rules)
     covariance,
     formulas,
     joining,
+    padding,
     queries,
 )
 from autograph.trace.numpy.arrays import is_known, is_staged_list

@@ -25,6 +25,10 @@ from autograph_runtime import ops
 from autograph_runtime.graph.types import FLOAT, Kind
 
 _CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
+_QUIET_AT_ONE = (
+    *(np.add, np.subtract, np.multiply, np.divide, np.reciprocal, np.power),
+    *(np.sqrt, np.exp, np.log, np.log2, np.log10),
+)
 
 
 def call_ufunc(function: np.ufunc, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -32,6 +36,8 @@ def call_ufunc(function: np.ufunc, args: Sequence[Any], kwargs: Mapping[str, Any
     outs = options.pop("out", ())
     outs = (*args[function.nin :], *(outs if isinstance(outs, tuple) else [outs]))
     dtype, casting = options.pop("dtype", None), options.pop("casting", "same_kind")
+    mask = options.pop("where", None)
+    decline_unless(("where" in kwargs) == (mask is not None))
     decline_unless(not options and not function.signature and len(args) >= function.nin)
     decline_unless(not outs or (len(outs) == function.nout == 1 and is_array(outs[0])))
     decline_unless(casting in ("same_kind", "unsafe"))
@@ -41,6 +47,9 @@ def call_ufunc(function: np.ufunc, args: Sequence[Any], kwargs: Mapping[str, Any
         decline_unless(not any(map(is_number, operands)) or casting == "same_kind")
         operands = [cast(operand, wanted) for operand, wanted in zip(operands, loop, strict=False)]
         decline_unless(_loop_dtypes(function, operands) == loop)
+    if mask is not None:
+        decline_unless(outs)
+        return _write_where(outs[0], function, operands, mask)
     if outs:
         return write_into(outs[0], function, operands, casting)
     _loop_dtypes(function, operands)
@@ -86,6 +95,18 @@ def write_into(
     decline_unless(max(ranks) or out.tensor.dtype.kind not in "iu" or loop[-1] == out.tensor.dtype)
     result = ufunc(function, *operands)
     emit(ops.assign, out, result, out=isinstance(result, Staged))
+    return out
+
+
+def _write_where(out: Staged, function: np.ufunc, operands: Sequence[Any], mask: Any) -> Staged:
+    """`function(*operands, out=out, where=mask)`. Other items compute with 1, so as not to warn."""
+    decline_unless(function in _QUIET_AT_ONE and is_array(mask) and mask.tensor.dtype.kind == "b")
+    decline_unless(is_array(operands[-1]) or (is_array(operands[0]) and function is not np.divide))
+    dtype, ndim = out.tensor.dtype, out.tensor.ndim
+    decline_unless(dtype.kind == "f" and _loop_dtypes(function, operands)[-1] == dtype)
+    decline_unless(ndim and all(tensor_of(each).ndim <= ndim for each in [*operands, mask]))
+    safe = [where(mask, x, x.tensor.dtype.type(1)) if is_array(x) else x for x in operands]
+    emit(ops.assign, out, where(mask, ufunc(function, *safe), out), out=True)
     return out
 
 

@@ -82,7 +82,8 @@ class _Call:
 
     def _stage_on_operands(self) -> Any:
         types = [operand.type for operand in self.operands]
-        usual, first = trial(self._run, types), self.operands[0]
+        usual = trial(self._run, types, nonzero=traits.has(self.name, traits.PRINTS_AT_ZERO))
+        first = self.operands[0]
         if traits.has(self.name, traits.RETYPED_IF_EMPTY) and is_array(first):
             empty = trial_if_empty(self._run, types)
             if empty and _kind_of(empty[0]) != _kind_of(usual[0]):

@@ -9,7 +9,7 @@ import numpy as np
 from autograph.trace.control.branches import branch
 from autograph.trace.core.context import trace
 from autograph.trace.core.emit import emit
-from autograph.trace.core.values import Staged, is_array, is_number
+from autograph.trace.core.values import Staged, is_array
 from autograph.trace.numpy.arrays import (
     array_of,
     as_array,
@@ -38,17 +38,13 @@ from autograph.trace.numpy.sizes import (
     is_integer,
     larger,
     minus,
-    never_negative,
-    plus,
     product,
     python_op,
-    require,
     shape_of,
     size_of,
     times,
 )
 from autograph_runtime import ops
-from autograph_runtime.graph.template import leaves
 from autograph_runtime.ops.inference import stand_in
 
 _MOST_BLOCK_ITEMS = 2**14
@@ -260,31 +256,3 @@ def _tile(A: Any, reps: Any) -> Any:
     spaced = pick(array, (None, None) * extra + (None, slice(None)) * array.tensor.ndim)
     copies = _spread(spaced, [size for pair in pairs for size in pair])
     return reshaped(copies, [times(*pair) for pair in pairs])
-
-
-def _margins(pad_width: Any, ndim: int) -> list[tuple[Any, ...]]:
-    if not isinstance(pad_width, tuple | list):
-        pad_width = pad_width, pad_width
-    if all(map(is_integer, pad_width)):
-        pad_width = [pad_width] * ndim
-    margins = [as_sizes(pair) for pair in pad_width]
-    decline_unless([len(pair) for pair in margins] == [2] * ndim)
-    return margins
-
-
-@rule(np.pad)
-def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
-    source = with_axes(array)
-    decline_unless(mode == "constant" and source.tensor.c_contiguous)
-    decline_unless(is_number(constant_values))
-    decline_unless(source.tensor.dtype.kind in "fc" or is_constant(constant_values, 0))
-    margins = _margins(pad_width, source.tensor.ndim)
-    for width in leaves(margins):
-        if not never_negative(width):
-            message = "index can't contain negative values"
-            require(python_op(operator.ge, width, 0), ValueError(message))
-    ends = [plus(pair[0], size) for pair, size in zip(margins, shape_of(source), strict=True)]
-    sizes = [plus(end, pair[1]) for pair, end in zip(margins, ends, strict=True)]
-    result = new_like(constant_values, source, shape=sizes)
-    put(result, tuple(slice(pair[0], end) for pair, end in zip(margins, ends, strict=True)), source)
-    return result

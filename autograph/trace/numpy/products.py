@@ -1,5 +1,6 @@
 """Products of vectors and matrices, and norms."""
 
+import functools
 import math
 from typing import Any
 
@@ -22,8 +23,19 @@ from autograph.trace.numpy.arrays import (
 from autograph.trace.numpy.indexing import along, pick
 from autograph.trace.numpy.reductions import reduce
 from autograph.trace.numpy.registry import Decline, decline_unless, rule
-from autograph.trace.numpy.sizes import as_axes, as_flag, is_constant, shape_of, size_of, smaller
+from autograph.trace.numpy.sizes import (
+    as_axes,
+    as_flag,
+    as_size,
+    is_constant,
+    never_negative,
+    shape_of,
+    size_of,
+    smaller,
+)
 from autograph_runtime import ops
+
+_HIGHEST_POWER = 16
 
 
 @rule(np.linalg.matmul)
@@ -50,6 +62,23 @@ def _dot(a: Any, b: Any, out: Any = None) -> Any:
     left, right = with_axes(a), with_axes(b)
     decline_unless(left.tensor.ndim <= 2 and right.tensor.ndim <= 2)
     return _into(out, matmul(left, right))
+
+
+@rule(np.linalg.matrix_power)
+def _matrix_power(a: Any, n: Any) -> Any:
+    """By squaring, in NumPy's order."""
+    matrix = with_axes(a)
+    if matrix.tensor.dtype.kind in "biu" and not never_negative(as_size(n)):
+        n = concrete_if_possible(n)  # A negative one gives floats, as the generic rule must know.
+    shape = matrix.tensor.shape
+    decline_unless(type(n) is int and 2 <= n <= _HIGHEST_POWER)
+    decline_unless(len(shape) == 2 and shape[0] is not None and shape[0] == shape[1])
+    if n == 3:
+        return matmul(matmul(matrix, matrix), matrix)
+    squares = [matrix]
+    while len(squares) < n.bit_length():
+        squares.append(matmul(squares[-1], squares[-1]))
+    return functools.reduce(matmul, (each for bit, each in enumerate(squares) if n >> bit & 1))
 
 
 @rule(np.inner)

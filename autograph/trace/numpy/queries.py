@@ -13,8 +13,6 @@ from autograph.trace.numpy.arrays import as_array, is_known, tensor_of
 from autograph.trace.numpy.registry import RULES, Decline, decline_unless, rule
 from autograph.trace.numpy.sizes import (
     as_axis,
-    as_size,
-    never_negative,
     product,
     shape_of,
     size_of,
@@ -83,9 +81,3 @@ def _pin(value: Any) -> NoReturn:
 def _pin_dimensions(sample: Any, *args: Any, **kwargs: Any) -> Any:
     decline_unless(is_array(sample) and sample.tensor.ndim == 2)
     _pin(size_of(sample, 1))
-
-
-@rule(np.linalg.matrix_power)
-def _pin_exponent(a: Any, n: Any) -> Any:
-    decline_unless(is_array(a) and a.tensor.dtype.kind in "biu" and not never_negative(as_size(n)))
-    _pin(n)

@@ -20,6 +20,7 @@ from autograph.trace.numpy.arrays import (
     with_axes,
 )
 from autograph.trace.numpy.elementwise import isclose
+from autograph.trace.numpy.grids import along_axis
 from autograph.trace.numpy.indexing import along, parse, pick
 from autograph.trace.numpy.numbers import truth
 from autograph.trace.numpy.registry import RULES, apply_rule, decline_unless, rule
@@ -66,8 +67,37 @@ def reduce(
 def _select(
     function: np.ufunc, /, a: Any, axis: Any = None, out: None = None, keepdims: Any = False
 ) -> Any:
-    dtype = bool if function in (np.logical_or, np.logical_and) else None
-    return reduce(function, a, axis, dtype, keepdims=keepdims)
+    return reduce(function, a, axis, bool, keepdims=keepdims)
+
+
+def _extreme(
+    function: np.ufunc,
+    /,
+    a: Any,
+    axis: Any = None,
+    out: None = None,
+    keepdims: Any = False,
+    initial: Any = None,
+) -> Any:
+    if initial is None:
+        return reduce(function, a, axis, keepdims=keepdims)
+    array = with_axes(a)
+    dtype, given = array.tensor.dtype, tensor_of(initial)
+    fits = np.can_cast(given.dtype, dtype) or (dtype.kind == "f" and given.dtype.kind in "if")
+    decline_unless(fits and not given.is_array and array.tensor.c_ordered and dtype.isnative)
+    decline_unless(not isinstance(axis, list))
+    start, axes = cast(initial, dtype), as_axes(axis, array.tensor.ndim)
+
+    def of_no_items() -> Any:
+        sizes = [1 if n in axes else size for n, size in enumerate(shape_of(array))]
+        kept = [size for n, size in enumerate(sizes) if n not in axes or as_flag(keepdims)]
+        return emit(ops.full, start, *kept, dtype=dtype) if kept else start
+
+    return branch(
+        python_op(operator.gt, _count(array, axes), 0),
+        lambda: ufunc(function, start, reduce(function, array, axes, keepdims=keepdims)),
+        of_no_items,
+    )
 
 
 def _locate(
@@ -93,8 +123,8 @@ def _scan(
 _NAMED: list[tuple[str, Any, Any]] = [
     ("sum", reduce, np.add),
     ("prod", reduce, np.multiply),
-    ("max", _select, np.maximum),
-    ("min", _select, np.minimum),
+    ("max", _extreme, np.maximum),
+    ("min", _extreme, np.minimum),
     ("any", _select, np.logical_or),
     ("all", _select, np.logical_and),
     ("argmax", _locate, ops.argmax),
@@ -181,13 +211,27 @@ def _weighted(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = 
         decline_unless(array.tensor.size)  # NumPy divides the sizes too, which may raise.
         return mean(array, axis, keepdims=keepdims)
     scales = with_axes(weights)
-    decline_unless(scales.tensor.shape == array.tensor.shape and array.tensor.is_static)
     decline_unless(scales.tensor.dtype == array.tensor.dtype and array.tensor.dtype.kind == "f")
+    if scales.tensor.shape != array.tensor.shape or not array.tensor.is_static:
+        scales = _lined_up(scales, array, axis)
     total = reduce(np.add, scales, axis, keepdims=keepdims)
     usable = truth(_select(np.logical_and, ufunc(np.not_equal, total, 0)))
     require(usable, ZeroDivisionError("Weights sum to zero, can't be normalized"))
     weighted = reduce(np.add, ufunc(np.multiply, array, scales), axis, keepdims=keepdims)
     return ufunc(np.divide, weighted, total)
+
+
+def _lined_up(weights: Staged, array: Staged, axis: Any) -> Any:
+    """A vector of weights, along the one axis that is averaged."""
+    ndim, axes = array.tensor.ndim, as_axes(axis, array.tensor.ndim)
+    decline_unless(weights.tensor.ndim == len(axes) == 1)
+    error: Exception = ValueError(
+        "Shape of weights must be consistent with shape of a along specified axis."
+    )
+    if axis is None:
+        error = TypeError("Axis must be specified when shapes of a and weights differ.")
+    require(python_op(operator.eq, size_of(weights, 0), size_of(array, axes[0])), error)
+    return along_axis(weights, axes[0], ndim)
 
 
 @rule(np.var, np.ndarray.var)

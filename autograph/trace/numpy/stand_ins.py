@@ -74,21 +74,23 @@ def templates(tree: Any, operands: list[Staged]) -> Any:
     return map_leaves(leaf, tree)
 
 
-def _recipes(types: Sequence[Type]) -> Iterator[Recipe]:
+def _recipes(types: Sequence[Type], indices: Sequence[int]) -> Iterator[Recipe]:
     tensors = [type_ for type_ in types if isinstance(type_, TensorType)]
     sizes = [3]
     if len(tensors) < len(types) or not all(tensor.is_static for tensor in tensors):
         known = [size for tensor in tensors for size in tensor.shape if size]
         sizes = list(dict.fromkeys([3, *known, 4, 2, 1, 60]))
-    for size, integer, index in itertools.product(sizes, (2, 1, 0, 3), (0, 1)):
+    for size, integer, index in itertools.product(sizes, (2, 1, 0, 3), indices):
         recipe = Recipe(size, integer, index)
         unknown = (math.prod(recipe.shape(tensor)) for tensor in tensors if not tensor.is_static)
         if size == 3 or max(unknown, default=0) <= _MOST_MADE_UP_ITEMS:
             yield recipe
 
 
-def trial(call: Callable[[list[Any]], Any], types: Sequence[Type]) -> Outcome:
-    outcome = _first_success(call, types, _recipes(types))
+def trial(
+    call: Callable[[list[Any]], Any], types: Sequence[Type], nonzero: bool = False
+) -> Outcome:
+    outcome = _first_success(call, types, _recipes(types, (1,) if nonzero else (0, 1)))
     if outcome is None:
         raise Decline
     return outcome

@@ -64,11 +64,14 @@ KEEPS_SHAPE = _names("""
 RETYPED_IF_EMPTY = _names("bincount nanpercentile nanquantile pinv polyval")
 """The result may have another dtype or rank when the first argument has no items."""
 
+PRINTS_AT_ZERO = _names("polyfit")
+"""Given a vector of zeros, it passes NaN to LAPACK, which prints a complaint."""
+
 HEAVY = _names("""
-    argpartition argsort bincount digitize fft fft2 fftn hfft histogram histogram2d histogramdd ifft
-    ifft2 ifftn ihfft interp intersect1d irfft irfft2 irfftn isin lexsort median nanmedian
-    nanpercentile nanquantile partition percentile quantile rfft rfft2 rfftn searchsorted setdiff1d
-    setxor1d sort sort_complex union1d unique unique_all unique_counts unique_inverse unique_values
+    argpartition argsort digitize fft fft2 fftn hfft histogram histogram2d histogramdd ifft ifft2
+    ifftn ihfft interp intersect1d irfft irfft2 irfftn isin lexsort median nanmedian nanpercentile
+    nanquantile partition percentile quantile rfft rfft2 rfftn setdiff1d setxor1d sort sort_complex
+    union1d unique unique_all unique_counts unique_inverse unique_values
 """)
 """On large operands, these spend most of their time on one core and without the GIL."""
 

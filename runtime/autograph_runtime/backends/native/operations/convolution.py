@@ -4,12 +4,14 @@ The items for which the shorter vector lies wholly inside the longer are made ma
 of the others is a dot product: padding with zeros would turn an infinite weight into NaN.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
 from autograph_runtime import ops
+from autograph_runtime.backends.native import host
 from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.loops.arithmetic import (
     divide,
@@ -23,7 +25,7 @@ from autograph_runtime.backends.native.loops.hints import counted
 from autograph_runtime.backends.native.operations import product_kernels
 from autograph_runtime.backends.native.operations.arguments import array_argument, named_arguments
 from autograph_runtime.backends.native.operations.product_kernels import Sum
-from autograph_runtime.backends.native.operations.traversal import copy_items, item_as
+from autograph_runtime.backends.native.operations.traversal import copy_items, either
 from autograph_runtime.backends.native.operations.vectors import Vectors
 from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.scalars.terms import DType
@@ -55,10 +57,10 @@ def _convolve(context: Context, node: Node) -> None:
     }[given["mode"]]
     inside = subtract(builder, length, overhang)
     result = context.allocate(node.output, [add(builder, add(builder, before, inside), after)])
-    signal, weights = _contiguous(context, signal, dtype), _temporary(context, window, dtype)
-    with context.loop(width) as tap:
-        source = subtract(builder, overhang, tap) if flips else tap
-        weights.store(builder, item_as(context, window, [source], dtype), [tap])
+    if flips:
+        backwards = (multiply(builder, window.strides[0], -1),)
+        window = replace(window, data=window.address(builder, [overhang]), strides=backwards)
+    signal, weights = _contiguous(context, signal, dtype), _contiguous(context, window, dtype)
 
     def dot(count: Index, first_item: Index, first_tap: Index, place: Index) -> None:
         starts = signal.address(builder, [first_item]), weights.address(builder, [first_tap])
@@ -71,17 +73,25 @@ def _convolve(context: Context, node: Node) -> None:
     with context.loop(after) as step:
         first = add(builder, inside, step)
         dot(subtract(builder, length, first), first, 0, add(builder, before, first))
-    _slide_in_chunks(context, signal, weights, result, i64(before), inside)
 
+    def one_by_one() -> None:
+        with context.loop(inside) as first:
+            dot(width, first, 0, add(builder, before, first))
 
-def _temporary(context: Context, like: Array, dtype: DType) -> Array:
-    return context.temporary(array_type(dtype, [known(like.shape[0])]), like.shape)
+    # Too few items would leave most lanes unused.
+    lanes = _VECTORS_AT_ONCE * host.vector_bytes() // dtype.itemsize
+    either(
+        builder,
+        holds(builder, inside, "<", smaller(builder, width, lanes // 2)),
+        one_by_one,
+        lambda: _slide_in_chunks(context, signal, weights, result, i64(before), inside),
+    )
 
 
 def _contiguous(context: Context, vector: Array, dtype: DType) -> Array:
     if vector.dtype == dtype and known(vector.strides[0]) == dtype.itemsize:
         return vector
-    copy = _temporary(context, vector, dtype)
+    copy = context.temporary(array_type(dtype, [known(vector.shape[0])]), vector.shape)
     copy_items(context, vector, copy)
     return copy
 
