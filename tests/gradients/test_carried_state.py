@@ -53,6 +53,36 @@ def test_a_failed_try_may_not_have_written_others():
         autograph.grad(f)(-X)
 
 
+def clear_first(y):
+    y[0] = 0
+
+
+@pytest.mark.parametrize("trips", [0, 2])
+def test_python_is_watched_near_an_array_that_may_be_unset(trips):
+    def f(x, host):
+        y = None
+        for _ in range(int(trips * x[-1])):
+            y = x * x
+        host(x if y is None else y)
+        return (x if y is None else y).sum()
+
+    gradient = autograph.grad(f)
+    wanted = 2 * X if trips else np.ones(3)
+    np.testing.assert_allclose(gradient(X, autograph.py_function(lambda y: None)), wanted)
+    with pytest.raises(autograph.StagingError, match="Python changed"):
+        gradient(X.copy(), autograph.py_function(clear_first))
+
+
+def test_a_write_through_another_dtype_is_refused():
+    def f(x):
+        y = x * x
+        y.view(np.int64)[0] = 0
+        return y.sum()
+
+    with pytest.raises(autograph.StagingError, match="may share"):
+        autograph.grad(f)(X)
+
+
 def seldom_replaced(x):
     total = 0.0
     for i in range(len(x)):

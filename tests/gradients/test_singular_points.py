@@ -94,6 +94,12 @@ def test_a_cutoff_that_drops_singular_values_is_refused():
         autograph.grad(f)(np.diag([1, 2, 0.01]))
 
 
+def test_a_qr_that_turns_out_wide_is_refused():
+    gradient = autograph.grad(lambda a: np.linalg.qr(a[a[:, 0] > 0])[1].sum())
+    with pytest.raises(autograph.StagingError, match="wide"):
+        gradient(np.eye(2))
+
+
 SQUARES = {
     "norm": lambda x: np.linalg.norm(x) ** 2,
     "rows": lambda x: np.square(np.linalg.norm(x * X[:, None], axis=1)).sum(),

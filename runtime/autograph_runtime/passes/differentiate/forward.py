@@ -211,11 +211,17 @@ class Forward:
             return zeros_like(self.term(item)).value
 
     def fill_placeholders(self) -> None:
-        """A zero cotangent needs the sizes of its array, so a placeholder must have some."""
+        """A zero cotangent needs the sizes of its array, so a placeholder must have some.
+
+        So must one that stands for an array which is watched while Python runs.
+        """
         for node in self.region.body.walk():
             if node.op is ops.undefined and is_array(node.output):
                 type_ = node.output.tensor
-                if not type_.is_static and np.issubdtype(type_.dtype, np.inexact):
+                is_watched = (
+                    node.output in self._storage and self._storage.family(node.output).exposed
+                )
+                if (is_watched or not type_.is_static) and np.issubdtype(type_.dtype, np.inexact):
                     with self.before(node):
                         node.inputs = [lift(self.builder, size or 0) for size in type_.shape]
                     node.op, node.attrs = ops.empty, {"dtype": type_.dtype, "order": type_.order}

@@ -46,9 +46,7 @@ def _in_scope(region: Region, node: Node) -> Iterator[Value]:
 def _is_at_risk(sweep: Sweep, value: Value) -> bool:
     if not (is_array(value) and has_cotangent(value.type) and sweep.activity.is_useful(value)):
         return False
-    family = sweep.storage.family(value)
-    may_be_absent = any(m.node is not None and m.node.op is ops.undefined for m in family.members)
-    return family.exposed and not may_be_absent
+    return sweep.storage.family(value).exposed
 
 
 def first_host_call(sweep: Sweep, step: Node) -> Node:

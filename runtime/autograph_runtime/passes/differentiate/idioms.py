@@ -120,6 +120,19 @@ def concatenate(parts: Sequence[Term], axis: int) -> Term:
     return first.emit(ops.concatenate, *(p.cast(dtype) for p in parts), axis=axis % first.ndim)
 
 
+def reduce_from(
+    neutral: float, ufunc: np.ufunc, items: Term, axes: Sequence[int], keepdims: bool = False
+) -> Term:
+    """A reduction that gives `neutral` for an empty axis, even if the ufunc has no identity."""
+    for axis in axes:
+        if ufunc.identity is None and not items.type.shape[axis]:
+            sizes = list(items.shape)
+            sizes[axis] = 1
+            padding = items.emit(ops.full, neutral, *sizes, dtype=items.dtype)
+            items = concatenate([items, padding], axis)
+    return items.reduce(ufunc, axes, keepdims)
+
+
 def diagonal_mask(matrix: Term, compare: np.ufunc = np.equal) -> Term:
     """`compare(row, column)` over the last two axes."""
     rows, columns = (matrix.emit(ops.arange, 0, matrix.size(axis), 1) for axis in (-2, -1))
@@ -128,6 +141,6 @@ def diagonal_mask(matrix: Term, compare: np.ufunc = np.equal) -> Term:
 
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
     """The axes that a reduction's `axis` argument means."""
-    if axis is None:
+    if axis is None or not ndim:
         return tuple(range(ndim))
     return tuple(each % ndim for each in (axis if isinstance(axis, tuple | list) else [axis]))

@@ -96,7 +96,9 @@ def check_views(sweep: Sweep) -> None:
         if step.blocks or not step.effects.views or is_exact_view(step) or items_of(step):
             continue
         shared = set(filter(sweep.storage.is_mutable, step.outputs))
-        if any(map(sweep.activity.is_active, shared)) and not sweep.storage.acts_as_copy(step):
+        # A view as another dtype has no cotangent, but it can write to an array that has one.
+        members = (member for view in shared for member in sweep.storage.family(view).members)
+        if any(map(sweep.activity.is_active, members)) and not sweep.storage.acts_as_copy(step):
             raise refusal(
                 step,
                 f"the gradient cannot follow writes to memory that `{step.op.name}` may share.",

@@ -20,6 +20,7 @@ from autograph_runtime.passes.differentiate.idioms import (
     diagonal_mask,
     either,
     like,
+    reduce_from,
     refuse_if,
 )
 from autograph_runtime.passes.differentiate.primals import Primal
@@ -224,6 +225,12 @@ def _by_qr(g: list[Term | None], out: list[Primal], a: Primal) -> None:
     rows, columns = a.type.shape[-2:]
     if a.is_complex or (rows is not None and columns is not None and rows < columns):
         raise NoDerivative("of a complex or wide matrix")
+    if rows is None or columns is None:
+        refuse_if(
+            a.of(a.size(-2)) < a.size(-1),
+            "the gradient passes through `np.linalg.qr`, which has no derivative of a wide matrix.",
+            "Give it one with autograph.custom_vjp.",
+        )
     (q, r), (by_q, by_r) = out, _or_zeros(g, out)
     inner = r @ by_r.mT - by_q.mT @ q
     mirrored = where(diagonal_mask(inner, np.greater_equal), inner, inner.mT)
@@ -264,10 +271,16 @@ def _matrix_power(a: Term, n: int) -> Term:
     return half @ a if n % 2 else half
 
 
+def _extreme(sizes: Term, order: float, axes: Any, keepdims: bool) -> Term:
+    if order > 0:
+        return reduce_from(-np.inf, np.maximum, sizes, axes, keepdims)
+    return sizes.reduce(np.minimum, axes, keepdims)
+
+
 def _vector_norm(x: Term, axes: Any, order: Any, keepdims: bool) -> Term:
     sizes = apply(np.absolute, x)
     if order in (np.inf, -np.inf):
-        return sizes.reduce(np.maximum if order > 0 else np.minimum, axes, keepdims)
+        return _extreme(sizes, order, axes, keepdims)
     if order == 0:
         return apply(np.sign, sizes).sum(axes, keepdims)
     norm: Term = (sizes**order).sum(axes, keepdims) ** (1 / order)
@@ -282,7 +295,7 @@ def _matrix_norm(x: Term, axes: Any, order: Any, keepdims: bool) -> Term:
         parts = _thin_svd(matrices)[1]
     else:
         parts = np.absolute(matrices).sum([-2 if order in (1, -1) else -1])
-    norm = parts.reduce(np.add if order == "nuc" else np.maximum if order > 0 else np.minimum, [-1])
+    norm = parts.sum([-1]) if order == "nuc" else _extreme(parts, order, [-1], keepdims=False)
     return norm.expand(axes) if keepdims else norm
 
 

@@ -34,15 +34,17 @@ def _trapezoid(y: Term, x: Term | None = None, dx: Any = 1.0, axis: int = -1) ->
     return ((heights[..., 1:] + heights[..., :-1]) * widths / 2).sum([-1])
 
 
-@expansion("np.interp", "{}(c, v.cumsum(), w)")
-def _interp(x: Term, xp: Term, fp: Term) -> Term:
+@expansion("np.interp", "{}(c, v.cumsum(), w)", "{}(c, v.cumsum(), w, left=0, right=s)")
+def _interp(x: Term, xp: Term, fp: Term, left: Any = None, right: Any = None) -> Term:
     points = clip(x.ravel(), xp[0], xp[-1])
     found = call(any_layout(np.intp, points.type.shape), np.searchsorted, xp, points, "right")
     above = clip(found, 0, xp.size(0) - 1)
     below = apply(np.maximum, above - 1, 0)
     width = xp[above] - xp[below]
     share = (points - xp[below]) / terms.where(width.equals(0), 1, width)
-    return (fp[below] + (fp[above] - fp[below]) * share).reshape(x.shape)
+    result = (fp[below] + (fp[above] - fp[below]) * share).reshape(x.shape)
+    result = result if left is None else terms.where(x < xp[0], left, result)
+    return result if right is None else terms.where(x > xp[-1], right, result)
 
 
 @expansion("np.polyval", "{}(v, a)")
@@ -62,6 +64,35 @@ def _linspace(start: Term, stop: Term, num: Any = 50, endpoint: bool = True) -> 
     span = stop - start
     steps = arange(start.builder, num).expand(range(1, span.ndim + 1))
     return start + span * (steps / apply(np.maximum, start.of(num) - int(endpoint), 1))
+
+
+@expansion("np.logspace", "{}(s, t, 4) + {}(0, s, 4, False, base=t)")
+def _logspace(
+    start: Term, stop: Term, num: Any = 50, endpoint: bool = True, base: Term | None = None
+) -> Term:
+    if base is not None and base.ndim:
+        raise NoDerivative("with several bases")
+    return apply(np.power, 10.0 if base is None else base, _linspace(start, stop, num, endpoint))
+
+
+@expansion("np.geomspace", "{}(s, t, 4) + {}(-1, -s, 4, endpoint=False)")
+def _geomspace(start: Term, stop: Term, num: Any = 50, endpoint: bool = True) -> Term:
+    if start.is_complex or stop.is_complex:
+        raise NoDerivative("of complex numbers")
+    growth = _linspace(start.of(0.0), apply(np.log, stop / start), num, endpoint)
+    return start * apply(np.exp, growth)
+
+
+@expansion("np.angle", "{}(v + 1j * w) + {}(w - 1j * s, deg=True) + {}(v)")
+def _angle(z: Term, deg: bool = False) -> Term:
+    angle = apply(np.arctan2, z.imag if z.is_complex else 0, z.real)
+    return apply(np.degrees, angle) if deg else angle
+
+
+@expansion("np.unwrap", "{}(a * 9, axis=0)")
+def _unwrap(p: Term, discont: object = None, axis: int = -1, *, period: object = None) -> Term:
+    """All that it adds are whole periods."""
+    return apply(np.positive, p)
 
 
 @expansion("np.sinc", "{}(v * [1, 0, 1])")

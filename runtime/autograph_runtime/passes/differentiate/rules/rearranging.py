@@ -51,6 +51,8 @@ _EXAMPLES = {
     "np.unstack np.meshgrid np.broadcast_arrays": "{}(a)[0]",
     "np.lib.stride_tricks.sliding_window_view": "{}(v, 2)",
     "np.ndarray.item": "{}(a, 4)",
+    "np.generic.ravel np.generic.flatten np.generic.squeeze": "{}(v[0])",
+    "np.generic.reshape": "{}(v[0], (1, 1))",
     "np.full": "{}((2, 3), v)",
     "operator.getitem": "a[True, 1]",
 }

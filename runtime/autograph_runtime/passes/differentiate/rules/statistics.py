@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from autograph_runtime import ops
 from autograph_runtime.passes.differentiate import terms
 from autograph_runtime.passes.differentiate.expansions import expansion
 from autograph_runtime.passes.differentiate.idioms import (
@@ -14,6 +13,7 @@ from autograph_runtime.passes.differentiate.idioms import (
     concatenate,
     diagonal_mask,
     like,
+    reduce_from,
 )
 from autograph_runtime.passes.differentiate.primals import Primal
 from autograph_runtime.passes.differentiate.registry import rule
@@ -36,13 +36,7 @@ def _reduced(
     where: Any,
 ) -> Term:
     items = terms.where(_included(a, where, skips_nan), a, neutral)
-    axes = axes_of(axis, a.ndim)
-    for each in axes:
-        if ufunc.identity is None and not a.type.shape[each]:
-            # The axis may be empty, which is what `initial` is for.
-            sizes = [1 if at == each else size for at, size in enumerate(items.shape)]
-            items = concatenate([items, a.emit(ops.full, neutral, *sizes, dtype=a.dtype)], each)
-    result = items.reduce(ufunc, axes, keepdims)
+    result = reduce_from(neutral, ufunc, items, axes_of(axis, a.ndim), keepdims)
     return result if initial is None else apply(ufunc, result, initial)
 
 
