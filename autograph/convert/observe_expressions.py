@@ -1,5 +1,6 @@
 """Rewrites expressions to report to an observer. `observer.py` lists the rewrites."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -181,7 +182,23 @@ class ExpressionObserver(Rewriter):
         return node
 
     def visit_List(self, node: Node) -> Node:
-        return self.report("new", self.generic_visit(node))
+        stars = (place for place, item in enumerate(node.elts) if isinstance(item, gast.Starred))
+        first = next(stars, len(node.elts))
+        node.elts, later = node.elts[:first], node.elts[first:]
+        made = self.report("new", self.generic_visit(node))
+        for is_starred, run in itertools.groupby(later, lambda item: type(item) is gast.Starred):
+            items = list(run)
+            for part in (item.value for item in items) if is_starred else [nodes.tuple_of(items)]:
+                made = self.report("extended", made, self.visit(part))
+        return made
+
+    def visit_Call(self, node: Node) -> Node:
+        is_routed = isinstance(node.func, gast.Call) and self.context.is_operator(node.func.func)
+        if not is_routed or [type(arg) for arg in node.args] != [gast.Starred]:
+            return self.generic_visit(node)
+        (star,) = node.args
+        star.value = nodes.located(self.report("arguments", self.visit(star.value)), star)
+        return self.visit_fields(node, "func", "keywords")
 
     def visit_Set(self, node: Node) -> Node:
         return self.report("new_set", *self.visit_all(node.elts))

@@ -59,6 +59,12 @@ class Observer(Protocol):
         A function with `**kwargs` opens with `kwargs = T.new(kwargs)`.
         """
 
+    def extended(self, items: Any, more: Any) -> Any:
+        """`[a, *b, c]` becomes `T.extended(T.extended(T.new([a]), b), (c,))`."""
+
+    def arguments(self, iterable: Any) -> Iterable[Any]:
+        """Wraps the `a` of `f(*a)`, if that is the only positional argument."""
+
     def new_dict(self, *pairs: tuple[Any, Any]) -> Any:
         """A dict display. `**other` in it becomes `*T.keywords(other).items()`."""
 

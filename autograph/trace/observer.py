@@ -3,6 +3,7 @@
 import builtins as python_builtins
 import importlib
 import importlib.util
+import inspect
 import sys
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -81,6 +82,8 @@ class Stager:
         return unpacking.unpack(value, pattern)
 
     def call(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if len(args) == 1 and isinstance(args[0], unpacking.Arguments):
+            return args[0].pass_to(callee, kwargs)
         return calls.call(callee, args, kwargs)
 
 
@@ -237,6 +240,13 @@ class Observer:
     def new(self, container: Any) -> Any:
         return lists.born(container) if type(container) in (list, dict, set) else container
 
+    def extended(self, items: Any, more: Any) -> Any:
+        distribute(lambda option: unpacking.extend(items, option), more)
+        return items
+
+    def arguments(self, iterable: Any) -> Iterable[Any]:
+        return [unpacking.Arguments(iterable)]
+
     def new_dict(self, *pairs: tuple[Any, Any]) -> Any:
         made = lists.born({})
         for key, value in pairs:
@@ -253,9 +263,11 @@ class Observer:
         return unpacking.unpack(value, pattern)
 
     def iterate(self, iterable: Any) -> Iterable[Any]:
-        return iteration.python_iterator(
-            concrete(iterable, "what to iterate") if isinstance(iterable, Choice) else iterable
-        )
+        source = concrete(iterable, "what to iterate") if isinstance(iterable, Choice) else iterable
+        in_generator = sys._getframe(1).f_code.co_flags & inspect.CO_GENERATOR
+        if in_generator and isinstance(source, iteration.Stream):
+            source = iteration.resumable(source, "spread")
+        return iteration.python_iterator(source)
 
     def keywords(self, mapping: Any) -> Mapping[Any, Any]:
         keys = mappings.keys(mapping) if isinstance(mapping, dict) else None

@@ -98,7 +98,7 @@ class Tracer:
                 return outcome
             refusals.append(outcome)
             if not isinstance(outcome, StagingError) or not (
-                last.pinnable or last.tables or last.staged_a_loop
+                last.pinnable or last.tables or last.staged_a_loop or last.volatile
             ):
                 break
         # With sizes pinned, what is left is the true cause. Unrolling only adds its own limits.

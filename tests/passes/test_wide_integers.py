@@ -141,5 +141,5 @@ def test_changing_wide_arguments_share_a_trace():
     def low_digits(number):
         return number % 1000
 
-    calls = [(7**power,) for power in (30, 31, 32, 33, 6000, 2)]
-    assert assert_matches_calls(low_digits, *calls).trace_count == 2
+    calls = [(7**power,) for power in (*range(30, 60), 6000)]
+    assert assert_matches_calls(low_digits, *calls).trace_count < 10

@@ -266,3 +266,11 @@ def test_decorated_special_methods_and_copied_models(agree):
 
 def test_equal_keys_of_other_types_are_told_apart():
     assert_matches_calls(lambda table: repr(list(table)), ({(1, 2): 0},), ({(1.0, 2): 0},))
+
+
+def test_a_dict_that_python_takes_over_during_a_loop_over_it():
+    def bumped(counts, keys):
+        for key in counts:
+            counts[int(keys[key])] += 1
+
+    assert_matches_calls(bumped, ({0: 1.0, 1: 2.0}, np.array([1, 1])))

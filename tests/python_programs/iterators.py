@@ -88,3 +88,33 @@ def combinations_of_a_long_pool(x):
     pool = np.append(x, np.arange(9.0))
     gaps = [a - b for a, b in itertools.combinations(pool, 2)]
     return gaps, list(itertools.combinations_with_replacement(range(len(pool)), 2))
+
+
+@program
+def dropwhile_resumed(x):
+    items = itertools.dropwhile(lambda v: v < 2, map(shown, x))
+    return 3 in items, list(items)
+
+
+@program
+def unrolled_generator_over_a_map(x):
+    def halves(items):
+        for value in items:
+            print("halving")
+            yield value / 2
+
+    return next(halves(map(shown, x)), None)
+
+
+@program
+def stars_over_items_that_data_selects(x):
+    chosen = [value for value in x if value > 0]
+    first, *middle, last = [0.5, *chosen, 1.5, *x[:1]]
+    lows, highs = zip(*((value, 2 * value) for value in chosen), strict=True)
+    return first, middle, last, lows, highs, max(*chosen)
+
+
+@program
+def star_with_too_few_items(x):
+    first, *middle, last = x[x > 0]
+    return first, middle, last

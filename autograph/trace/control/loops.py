@@ -26,6 +26,7 @@ from autograph_runtime.marks import short_place
 
 Body = Callable[[Any], Any]
 
+_MOST_OBJECTS = 500
 _PASSES_BEFORE_BOXING = 20
 _TRIPS_UNROLLED_ON_RETRY = 1000
 
@@ -55,6 +56,12 @@ def _why_unrolled() -> str:
     if site() in trace().decisions.unrolled:
         return "it works on Python objects"
     return "the function was refused with its loops staged"
+
+
+def is_too_long(count: int) -> bool:
+    """Whether Python had better handle so many objects, since compiling each would take seconds."""
+    needs_graph = trace().open_gradients or trace().history.on_device or trace().decisions.pin_all
+    return count > _MOST_OBJECTS and not needs_graph
 
 
 def check_trips(trips: int) -> None:

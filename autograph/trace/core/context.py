@@ -88,6 +88,8 @@ class Trace:
     relied_on_nonempty: bool = False
     tables: dict[int, Staged] = field(default_factory=dict)
     """For outside lists of numbers, the arrays that stand for them."""
+    keys_looked_up: dict[int, set[Hashable]] = field(default_factory=dict)
+    """For each outside dict. Every key costs a guard."""
     staged_a_loop: bool = False
     carried_hints: dict[Site, dict[Hashable, Any]] = field(default_factory=dict)
     changeable: set[Value] = field(default_factory=set)

@@ -65,6 +65,8 @@ class Cell(Location):
 class Frame:
     start: int
     before: dict[Location, Any] = field(default_factory=dict)
+    shadowed: dict[Hashable, Location | None] = field(default_factory=dict)
+    """For each location born in the block, the one that had its key before."""
 
 
 class Journal:
@@ -73,8 +75,8 @@ class Journal:
         self.births: dict[int, Birth] = {}
         self.locations: dict[Hashable, Location] = {}
         """By the identity of what holds them."""
-        self.latest: dict[Hashable, Location] = {}
-        """By `Location.key`."""
+        self.latest: dict[Hashable, Location | None] = {}
+        """By `Location.key`, leaving out those that ended with their block."""
         self._clock = 0
 
     def tick(self) -> int:
@@ -82,6 +84,8 @@ class Journal:
         return self._clock
 
     def add(self, identity: Hashable, location: Location) -> None:
+        if self.frames and not self.is_older_than_block(location.time):
+            self.frames[-1].shadowed.setdefault(location.key, self.latest.get(location.key))
         self.locations[identity] = self.latest[location.key] = location
 
     def record_birth(self, made: Any, sites: frozenset[Site]) -> Birth:
@@ -108,8 +112,9 @@ class Journal:
 
     def undo(self) -> dict[Location, Any]:
         """End the innermost frame, and return the values that it had left behind."""
-        changes = {}
-        for location, old in self.frames.pop().before.items():
+        changes, frame = {}, self.frames.pop()
+        self.latest |= frame.shadowed
+        for location, old in frame.before.items():
             new = location.get()
             if new is not old:
                 changes[location] = new

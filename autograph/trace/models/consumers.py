@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from autograph.operators.stager import Expansion
+from autograph.trace.control import loops
 from autograph.trace.control.branches import Thunk, branch, distribute, if_unbound
 from autograph.trace.control.loops import Body
 from autograph.trace.core.concretize import concrete_if_possible
@@ -105,7 +106,8 @@ def _tuple(iterable: Any = ()) -> Any:
     if is_opaque(iterable):
         return NotImplemented
     items = iterable if iteration.indexed(iterable) else iteration.collect(iterable)
-    if is_opaque(items) or not is_plain(concrete_if_possible(length(items))):
+    count = None if is_opaque(items) else concrete_if_possible(length(items))
+    if type(count) is not int or (loops.is_too_long(count) and not is_plain(items)):
         return host_operator(tuple, list, items)
     return tuple(iteration.python_iterator(items))
 

@@ -232,6 +232,8 @@ def _reachable(values: Iterable[Any]) -> Iterable[Any]:
             pending += (value.recipe() or ())[1:]
         elif isinstance(value, types.FunctionType):
             pending += _used_by(value)
+        elif isinstance(value, types.MethodType | types.BuiltinMethodType):
+            pending += gc.get_referents(value)  # Each lookup makes a new one, which has no state.
         elif isinstance(value, Wrapper):
             pending += value.parts().values()
         elif isinstance(value, Inlined):

@@ -26,7 +26,15 @@ from autograph.trace.core.values import UNBOUND, BoundMethod, Partial, Staged, S
 from autograph.wrappers import Inlined, Wrapper
 from autograph_runtime.executable import device_array_type
 from autograph_runtime.graph.nodes import Value
-from autograph_runtime.graph.types import Kind, ObjectType, TensorType, Type, laid_out, type_of
+from autograph_runtime.graph.types import (
+    OBJECT,
+    Kind,
+    ObjectType,
+    TensorType,
+    Type,
+    laid_out,
+    type_of,
+)
 
 Outside = TypeVar("Outside")
 
@@ -114,10 +122,15 @@ def new_input(source: Source, type_: Type, example: Any) -> Staged:
 
 def _number_or_text(value: Any, source: Source) -> Any:
     state = trace()
-    if not state.history.varies(source.path, value) or is_pinned(source.path):
+    # A wide int is a constant, which native code can use, until it has cost too many traces.
+    is_wide = type(value) is int and not -(2**63) <= value < 2**63
+    is_constant = is_pinned(source.path) or (is_wide and not state.history.pins_are_costly)
+    if not state.history.varies(source.path, value) or is_constant:
         state.guards.require_equal(source, value)
         return value
-    staged = new_input(source, type_of(value), value)
+    if is_wide:
+        state.guards.require_class(source, int)
+    staged = new_input(source, OBJECT if is_wide else type_of(value), value)
     state.pinnable[staged.value] = source.path
     return staged
 

@@ -164,7 +164,10 @@ def _host(callee: Any, args: Args, kwargs: Kwargs) -> Any:
         return reporting.report(callee, args, kwargs)
     if module in _HARMLESS_MODULES or is_generated(callee):
         return host_call(callee, args, kwargs, reach=Reach.OUTPUT, keeps=False)
-    return host_call(callee, methods.drained(args), kwargs, result=_result_type(callee))
+    is_lazy = isinstance(callee, type) and hasattr(callee, "__next__")
+    return host_call(
+        callee, methods.drained(args, is_lazy=is_lazy), kwargs, result=_result_type(callee)
+    )
 
 
 def _result_type(callee: Any) -> Type:

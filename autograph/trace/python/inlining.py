@@ -27,7 +27,7 @@ def inline(function: types.FunctionType, args: Sequence[Any], kwargs: Mapping[st
     is_generator = bool(code.co_flags & inspect.CO_GENERATOR)
     if is_generator and where in state.decisions.hosted:
         result = ObjectType(types.GeneratorType)
-        return host_call(function, methods.drained(args), kwargs, result=result)
+        return host_call(function, methods.drained(args, is_lazy=True), kwargs, result=result)
     _check_limits(function)
     body = function
     if not is_local_function(function):

@@ -35,13 +35,13 @@ from autograph.trace.core.values import (
     is_plain,
     is_tensor,
 )
-from autograph.trace.objects import characters, state
+from autograph.trace.objects import characters, outside, state
 from autograph.trace.objects.heap import assign, variable
 from autograph.trace.objects.host import host_call, mark_reachable
 from autograph.trace.python import lists, mappings, sequences
 from autograph.trace.python.generators import Generator
 from autograph_runtime import ops
-from autograph_runtime.graph.nodes import Block
+from autograph_runtime.graph.nodes import Block, Node
 from autograph_runtime.graph.types import ObjectType
 from autograph_runtime.ops.inference import stand_in
 
@@ -49,6 +49,7 @@ SHARED: type = type(iter([]))
 """The class of a cursor made by `iter`, which several loops and `next` may take turns on."""
 _SHORT = 8
 _EFFECTS = (ops.store, ops.assign, ops.scatter, ops.draw)
+_PRINTS_AND_WRITES = (print, operator.setitem, setattr, object.__setattr__)
 _PARTLY_USED = Lost("a partly used iterator")
 
 
@@ -142,7 +143,7 @@ def resumable(iterable: Any, role: str = "") -> Any:
     if not isinstance(source, Stream):
         return source
     source.stop_pushing()
-    return iterator(_made_in_advance(source, role))
+    return iterator(_made_in_advance(source, role, is_lazy=True))
 
 
 def stepping_through(
@@ -203,6 +204,9 @@ def indexed(value: Any) -> Indexed | None:
     if isinstance(value, sequences.SEQUENCES):
         staged = isinstance(value, StagedList)
         stageable = staged or sequences.table_of(value) is not None
+        is_outside_list = type(value) is list and outside.source_of(value) is not None
+        if is_outside_list and not stageable and loops.is_too_long(len(value)):
+            state.volatile_from_the_start(value)
 
         def length() -> Any:
             if state.is_volatile(value):
@@ -226,7 +230,10 @@ def _mapping_items(value: Any) -> Indexed | None:
         return None
 
     def length() -> int:
-        if len(mappings.keys(holder) or ()) != len(keys):
+        now = mappings.keys(holder)
+        if now is None:
+            state.volatile_from_the_start(holder)  # It may have changed under the loop over it.
+        if len(now) != len(keys):
             noun = "dictionary" if isinstance(holder, dict) else "Set"
             fail(RuntimeError(f"{noun} changed size during iteration"))
         return len(keys)
@@ -372,13 +379,20 @@ def collect(iterable: Any, role: str = "") -> Any:
     return result
 
 
-def _made_in_advance(source: LocalIterator, role: str) -> Any:
+def _shows(node: Node, is_lazy: bool) -> bool:
+    """Prints and writes to outside state keep their order if all items are taken at once."""
+    if node.op is ops.call:
+        return is_lazy and any(node.attrs["function"] is each for each in _PRINTS_AND_WRITES)
+    return node.op in _EFFECTS
+
+
+def _made_in_advance(source: LocalIterator, role: str, is_lazy: bool) -> Any:
     """A list of the items. They are all made now, which must not show."""
     nodes = trace().builder.block.nodes
     first = len(nodes)
     items = None if source.is_endless else collect(source, role)
     made = Block(nodes=nodes[first:]).walk()
-    if items is None or any(node.op in _EFFECTS for node in made):
+    if items is None or any(_shows(node, is_lazy) for node in made):
         refuse(
             "this iterator is endless or has effects, and its items would be needed in advance.",
             "Write the loop out, or pass a list.",
@@ -388,11 +402,11 @@ def _made_in_advance(source: LocalIterator, role: str) -> Any:
     return items
 
 
-def drain(source: LocalIterator, role: str) -> Staged:
-    """A real iterator for a host call."""
+def drain(source: LocalIterator, role: str, is_lazy: bool) -> Staged:
+    """A real iterator for a host call, which `is_lazy` if it takes the items later."""
     if isinstance(source, Generator):
         source.leave_to_python()
-    items = _made_in_advance(source, role)
+    items = _made_in_advance(source, role, is_lazy)
     if isinstance(source, Stepper):
         source.step = _refuse_reuse
     mark_reachable([items])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autograph.trace.control.branches import distribute, if_unbound
+from autograph.trace.control.loops import is_too_long
 from autograph.trace.core.concretize import concrete_if_possible
 from autograph.trace.core.context import fail, restart, trace
 from autograph.trace.core.emit import natively
@@ -76,6 +77,10 @@ def look_up(holder: Any, key: Any) -> Any:
         return state.or_unbound(state.at_run_time(dict.get, holder, key, UNBOUND))
     if outside.source_of(holder) is None:
         return holder.get(known, UNBOUND)
+    looked_up = trace().keys_looked_up.setdefault(id(holder), set())
+    looked_up.add(known)
+    if is_too_long(len(looked_up)):
+        state.volatile_from_the_start(holder)
     return state.read(outside.item_place(holder, known))
 
 
@@ -92,10 +97,11 @@ def contains(holder: Any, key: Any) -> Any:
     if isinstance(holder, dict):
         return distribute(lambda value: value is not UNBOUND, look_up(holder, key))
     known = known_key(holder, key)
-    if known is UNBOUND or state.is_volatile(holder):
+    members = None if known is UNBOUND or state.is_volatile(holder) else keys(holder)
+    if members is None:
         args = (holder, key)
         return host_call(operator.contains, args, reach=Reach.OUTPUT, keeps=False, result=BOOL)
-    return known in (keys(holder) or ())
+    return known in members
 
 
 def put(holder: Any, key: Any, value: Any) -> None:
@@ -132,7 +138,8 @@ def keys(holder: Any) -> list[Any] | None:
     added = [place for place in written if place.item not in holder]
     if state.is_volatile(holder) or any(place.first_write is None for place in added):
         return None
-    if trace().history.keeps_changing(f"the keys of {source.path}", list(holder)):
+    path = f"the keys of {source.path}"
+    if is_too_long(len(holder)) or trace().history.keeps_changing(path, list(holder)):
         state.make_volatile(holder)
         return None
     added.sort(key=lambda place: place.first_write or 0)

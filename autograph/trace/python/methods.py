@@ -113,10 +113,12 @@ def call_method(holder: Any, name: str, args: Sequence[Any], kwargs: Mapping[str
     return by_python()
 
 
-def drained(args: Sequence[Any]) -> list[Any]:
+def drained(args: Sequence[Any], *, is_lazy: bool = False) -> list[Any]:
     """The arguments, with each iterator made in traced code replaced by a real one."""
     return [
-        iteration.drain(arg, f"argument {place}") if isinstance(arg, LocalIterator) else arg
+        iteration.drain(arg, f"argument {place}", is_lazy)
+        if isinstance(arg, LocalIterator)
+        else arg
         for place, arg in enumerate(args)
     ]
 
