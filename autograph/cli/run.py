@@ -12,6 +12,7 @@ import numpy as np
 import autograph
 from autograph.cli.arguments import arg_option, with_samples
 from autograph_runtime.errors import AutographError
+from autograph_runtime.graph.aliasing import written_inputs
 from autograph_runtime.graph.types import Kind, TensorType
 
 
@@ -34,10 +35,12 @@ def run(saved: Path, arguments: list[Any], output: Path | None) -> None:
     function, values = load_saved(saved), with_samples(arguments)
     try:
         result = function(*_fitted(function, values))
+        updated = _written_arguments(function, values)
         if output is None:
-            click.echo(repr(result))
+            click.echo("\n".join([repr(result), *(f"{n} = {v!r}" for n, v in updated.items())]))
         else:
-            _write_arrays(output, dict(_named_arrays("result", result)))
+            named = {"result": result, **updated}.items()
+            _write_arrays(output, dict(pair for each in named for pair in _named_arrays(*each)))
     except AutographError as refusal:
         raise click.ClickException(str(refusal)) from None
     except Exception as error:
@@ -67,6 +70,15 @@ def _fitted(function: Any, arguments: list[Any]) -> list[Any]:
             converted = {Kind.ARRAY: value, Kind.SCALAR: value[()], Kind.NUMBER: value.item()}
             arguments[place] = converted[wanted.kind]
     return arguments
+
+
+def _written_arguments(function: Any, arguments: list[Any]) -> dict[str, Any]:
+    description = function.checked
+    inputs = description.inputs
+    roots = [description.root_of(inputs[place]) for place in written_inputs(description.graph)]
+    names = {root.key for root in roots if root.access == "argument"}
+    pairs = zip(description.parameters, arguments, strict=False)
+    return {f"updated_{each.name}": value for each, value in pairs if each.name in names}
 
 
 def _describe(error: Exception, function: Any) -> str:

@@ -1,5 +1,7 @@
 """`autograph export`, `run`, and `graph` on a saved file."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -43,6 +45,15 @@ def test_run_stores_the_arrays_by_path():
     with np.load("out.npz") as arrays:
         stored = {name: arrays[name].tolist() for name in arrays}
     assert stored == {"result.scaled": [0, 3, 12, 27], "result.extent.0": 0, "result.extent.1": 3}
+
+
+def test_run_stores_the_arguments_that_are_written():
+    Path("bump.py").write_text("def bump(step, x):\n    x += step\n")
+    types = "--arg", "float64[?]"
+    assert command("export", "bump.py:bump", *types, *types, "-o", "bump.ag").exit_code == 0
+    command("run", "bump.ag", "--arg", "x.npy", "--arg", "x.npy", "-o", "out.npz")
+    with np.load("out.npz") as arrays:
+        assert {name: arrays[name].tolist() for name in arrays} == {"updated_x": [0, 2, 4, 6]}
 
 
 def test_run_prints_without_an_output():
