@@ -143,7 +143,9 @@ class Concatenate(Op):
             for place, sizes in enumerate(zip(*(t.shape for t in operands), strict=True))
         ]
         order = order_kept(self.kernel(node), operands, first.ndim)
-        if sum(size != 1 for size in shape) > 1 and any(t.shape[axis] == 1 for t in operands):
+        has_thin_part = any(t.shape[axis] == 1 for t in operands)
+        is_plain = first.ndim == 2 and all(t.size for t in operands)
+        if sum(size != 1 for size in shape) > 1 and has_thin_part and not is_plain:
             order = order if all(t.c_ordered for t in operands) else None
         return [laid_out(array_type(first.dtype.newbyteorder("="), shape), order)]
 
