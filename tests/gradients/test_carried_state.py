@@ -83,6 +83,29 @@ def test_a_write_through_another_dtype_is_refused():
         autograph.grad(f)(X)
 
 
+def with_state(x, hidden):
+    if hidden is None:
+        hidden = np.zeros(len(x))
+    for _ in range(2):
+        hidden *= np.tanh(hidden + x)
+        hidden += x
+    return hidden.sum(), hidden
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_a_training_loop_passes_state_that_starts_as_none(backend):
+    def train(x):
+        hidden = None
+        for _ in range(3):
+            (_, hidden), slope = autograph.value_and_grad(with_state, has_aux=True)(x, hidden)
+            x = x - 0.1 * slope
+        return x
+
+    compiled = autograph.function(train, backend=backend)
+    for x in (X, X[:2].copy()):
+        np.testing.assert_allclose(compiled(x), train(x))
+
+
 def seldom_replaced(x):
     total = 0.0
     for i in range(len(x)):

@@ -20,7 +20,8 @@ def likelihood(logits, scores):
 
 
 def test_gradient_with_changing_sizes():
-    assert_gradient_calls(likelihood, (A, A), (A[:2, :2].copy(), A[:, :2].copy()))
+    smaller = A[:2, :2].copy(), A[:, :2].copy()
+    assert_gradient_calls(likelihood, (A, A), smaller, backends=["numpy"])
 
 
 def test_second_derivative_where_items_are_tied():

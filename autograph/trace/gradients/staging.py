@@ -21,6 +21,7 @@ from autograph_runtime.errors import StagingError
 from autograph_runtime.graph.nodes import Value
 from autograph_runtime.graph.types import FLOAT, TensorType, scalar_type
 from autograph_runtime.passes.differentiate import differentiate
+from autograph_runtime.passes.differentiate.placeholders import fill_those_passed_to
 
 if TYPE_CHECKING:
     from autograph.gradients import Gradient
@@ -72,6 +73,7 @@ def _differentiated(
         )
     except StagingError as error:
         send(Refusal(error))
+    state.final_checks.append(lambda: fill_those_passed_to(derivative.captured, state.body))
     if derivative.written:
         state.final_checks.append(functools.partial(require_apart, derivative, position()))
     return result, variables.gradients(derivative.cotangents)

@@ -12,12 +12,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-import numpy as np
-
 from autograph_runtime import ops
 from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.types import BOOL, INT, ListType, TensorType, Type, scalar_type
+from autograph_runtime.passes.differentiate import placeholders
 from autograph_runtime.passes.differentiate.idioms import repeat
 from autograph_runtime.passes.differentiate.region import Region, nodes_of
 from autograph_runtime.passes.differentiate.registry import refusal
@@ -215,16 +214,12 @@ class Forward:
 
         So must one that stands for an array which is watched while Python runs.
         """
-        for node in self.region.body.walk():
-            if node.op is ops.undefined and is_array(node.output):
-                type_ = node.output.tensor
-                is_watched = (
-                    node.output in self._storage and self._storage.family(node.output).exposed
-                )
-                if (is_watched or not type_.is_static) and np.issubdtype(type_.dtype, np.inexact):
-                    with self.before(node):
-                        node.inputs = [lift(self.builder, size or 0) for size in type_.shape]
-                    node.op, node.attrs = ops.empty, {"dtype": type_.dtype, "order": type_.order}
+        for node in filter(placeholders.is_placeholder, self.region.body.walk()):
+            value = node.output
+            is_watched = value in self._storage and self._storage.family(value).exposed
+            if is_watched or not value.tensor.is_static:
+                with self.before(node):
+                    placeholders.fill(self.builder, node)
 
     def commit(self, block: Block) -> None:
         nodes = list(self._starts[block].nodes)
