@@ -143,3 +143,13 @@ def test_changing_wide_arguments_share_a_trace():
 
     calls = [(7**power,) for power in (*range(30, 60), 6000)]
     assert assert_matches_calls(low_digits, *calls).trace_count < 10
+
+
+def test_counts_of_bits():
+    def counted(rows):
+        for row in rows:
+            number = int(row[0])
+            row[0] = number.bit_length() * 100 + number.bit_count()
+            row[1] = (number & MASK).bit_length() * 100 + (number & MASK).bit_count()
+
+    assert_matches(counted, np.array([[edge, 0] for edge in EDGES[:-1]]))

@@ -274,3 +274,15 @@ def test_a_dict_that_python_takes_over_during_a_loop_over_it():
             counts[int(keys[key])] += 1
 
     assert_matches_calls(bumped, ({0: 1.0, 1: 2.0}, np.array([1, 1])))
+
+
+def test_an_unrolled_loop_whose_length_is_then_left_to_the_run():
+    def emptied(table, x):
+        items = [3, 1, 2]
+        for key in range(len(items)):
+            table.pop(key, 0)
+        for value in x:
+            items[int(value)] = 7
+        return items
+
+    assert_matches_calls(emptied, ({0: 1, 5: 3}, np.array([1, 0])))

@@ -1,5 +1,6 @@
 """Iterators that are resumed, shared or zipped, whose items must not be made too soon."""
 
+import collections
 import itertools
 
 import numpy as np
@@ -118,3 +119,20 @@ def stars_over_items_that_data_selects(x):
 def star_with_too_few_items(x):
     first, *middle, last = x[x > 0]
     return first, middle, last
+
+
+@program
+def deque_as_a_window(x):
+    window, means = collections.deque([1.0, 2.0, 3.0], maxlen=len(x) - 1), []
+    for value in x:
+        window.append(value)
+        means.append(sum(window) / max(len(window), 1))
+    return means, list(window)
+
+
+@program
+def deque_changed_by_its_loop(x):
+    queue = collections.deque(x)
+    for value in queue:
+        if value > 3:
+            queue.popleft()

@@ -13,7 +13,7 @@ from autograph.trace.control import flattening, forms
 from autograph.trace.control.branches import Thunk, branch, choice
 from autograph.trace.control.forms import Form
 from autograph.trace.control.paths import Path, appending_to, joined_at, trace_path
-from autograph.trace.core.concretize import concrete, concrete_if_possible
+from autograph.trace.core.concretize import concrete_at_any_cost, concrete_if_possible
 from autograph.trace.core.context import StagedLoop, invoke, note, position, refuse, site, trace
 from autograph.trace.core.emit import emit_node, lift, natively
 from autograph.trace.core.journal import Location
@@ -76,7 +76,8 @@ def counted(start: Any, stop: Any, step: Any, body: Body, until: Thunk | None) -
     """`for index in range(start, stop, step)`. The bounds are ints, which may be staged."""
     decisions, bounds = trace().decisions, (start, stop, step)
     if site() in decisions.unrolled:
-        bounds = concrete(bounds, "the length of this loop")
+        # A later decision, such as to stage a list, may have left the length to the run.
+        bounds = concrete_at_any_cost(bounds)
     trips = len(natively(range, *bounds)) if is_plain(bounds) else None
     if trips is not None:
         retried = decisions.unroll_all and trips <= _TRIPS_UNROLLED_ON_RETRY

@@ -63,6 +63,11 @@ def concrete_if_possible(value: Any, most_copies: int = _COPIES_WORTH_MAKING) ->
         return value  # Pinning would cost a trace for every size.
     if trips and trace().copies * math.prod(count or 1 for count in trips.values()) > most_copies:
         return value
+    return concrete_at_any_cost(value)
+
+
+def concrete_at_any_cost(value: Any) -> Any:
+    """Like `concrete`, but leaves alone what only the run can know."""
     return map_leaves(
         lambda item: _evaluate(item) if isinstance(item, Staged | Choice) else item, value
     )

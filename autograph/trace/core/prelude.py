@@ -80,6 +80,20 @@ def power_modulo(base: int, exponent: int, modulus: int) -> int:
     return result
 
 
+def bit_length(number: int) -> int:
+    length, rest = 0, -number if number < 0 else number
+    while rest > 0:
+        length, rest = length + 1, rest >> 1
+    return length
+
+
+def bit_count(number: int) -> int:
+    count, rest = 0, -number if number < 0 else number
+    while rest > 0:
+        count, rest = count + (rest & 1), rest >> 1
+    return count
+
+
 def needs_real_object(stand_in: Any) -> Any:
     """The tracer takes this as the sign to start again with the library's own class."""
     raise NotImplementedError
@@ -106,8 +120,21 @@ class StandIn:
 class Deque(StandIn):
     real = collections.deque
 
-    def __init__(self, items: Iterable[Any] = ()) -> None:
-        self._items, self._taken = list(items), 0
+    def __init__(self, items: Iterable[Any], limit: int | None) -> None:
+        if limit is not None and limit < 0:
+            raise ValueError("maxlen must be non-negative")
+        self._items, self._limit, self._changes = list(items), limit, 0
+        self._taken = 0 if limit is None else max(0, len(self._items) - limit)
+
+    def __iter__(self) -> Iterator[Any]:
+        size, changes = len(self), self._changes
+        places = (place for place in range(size + 1) if self._is_as_after(changes) and place < size)
+        return (self._items[self._taken + place] for place in places)
+
+    def _is_as_after(self, changes: int) -> bool:
+        if self._changes != changes:
+            raise RuntimeError("deque mutated during iteration")
+        return True
 
     def __len__(self) -> int:
         return len(self._items) - self._taken
@@ -119,10 +146,14 @@ class Deque(StandIn):
 
     def append(self, item: Any) -> None:
         self._items.append(item)
+        self._changes += 1
+        if self._limit is not None and len(self) > self._limit:
+            self.popleft()
 
     def pop(self) -> Any:
         if not self:
             raise IndexError("pop from an empty deque")
+        self._changes += 1
         return self._items.pop()
 
     def popleft(self) -> Any:
@@ -130,6 +161,7 @@ class Deque(StandIn):
             raise IndexError("pop from an empty deque")
         item = self._items[self._taken]
         self._taken += 1
+        self._changes += 1
         if self._taken > len(self) + 64:
             self._close_up()
         return item

@@ -44,10 +44,11 @@ for _name in ("bisect_left", "bisect_right"):
 
 
 @models(collections.deque)
-def _deque(*args: Any, **options: Any) -> Any:
-    if options or len(args) > 1 or site() in trace().decisions.hosted:
+def _deque(iterable: Any = (), maxlen: Any = None) -> Any:
+    has_plain_limit = maxlen is None or class_of(maxlen) is int
+    if not has_plain_limit or site() in trace().decisions.hosted:
         return NotImplemented
-    return invoke(prelude.Deque, *args)
+    return invoke(prelude.Deque, iterable, maxlen)
 
 
 @models(collections.defaultdict)

@@ -79,6 +79,8 @@ def call_method(holder: Any, name: str, args: Sequence[Any], kwargs: Mapping[str
             return _listed(holder)
         return _at_run_time(holder, name, args, kwargs)
 
+    if name in ("bit_length", "bit_count") and is_tensor(holder) and class_of(holder) is int:
+        return invoke(getattr(prelude, name), holder, *args, **kwargs)
     if isinstance(holder, Staged) and numpy.has_method(holder, name):
         rule = lambda args, kwargs: numpy.call_method(holder, name, args, kwargs)  # noqa: E731
         with worded_by_numpy(getattr(np.ndarray, name, None), (holder, *args), kwargs):
