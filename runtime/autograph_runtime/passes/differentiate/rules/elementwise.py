@@ -90,7 +90,7 @@ def _through_square(g: Term, out: Primal, operands: Sequence[Primal]) -> bool:
         x.receive(lambda: g)
     else:
         discardable = sweep.activity.may_be_discarded(out.source)
-        x.receive(lambda: itemwise(lambda g: times(g, 2 * x.conj(), discardable), out, g))
+        x.receive(lambda: itemwise(lambda g: times(g, 2 * x.conj(), discardable), out, g.real))
     for operand in operands:
         operand.receive_nothing()
     return True

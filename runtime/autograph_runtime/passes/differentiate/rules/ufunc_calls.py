@@ -13,8 +13,8 @@ from autograph_runtime.passes.differentiate.terms import Term
 
 @rule(
     ANY_UFUNC,
-    "np.divide(v, w - w[0], out=np.zeros_like(v), where=w != w[0])",
-    "np.multiply(a, v, out=a, where=b > 0.5); a",
+    "np.log10(v * (w - w[0]) ** 2, out=np.zeros_like(v), where=w != w[0], order='C')",
+    "np.arctan2(a, v, out=a, where=b > 0.5); a",
 )
 def _with_options(
     g: Term,
