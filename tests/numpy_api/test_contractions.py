@@ -58,6 +58,14 @@ def test_einsum_over_windows(optimize):
         assert_matches(program, whole(2, 2, side, side), whole(8, 2, 3, 3), run=function)
 
 
+def test_result_whose_order_is_not_that_of_the_loops():
+    def program(a, b):
+        return a @ b, np.einsum("abij,jk->abik", a, b)
+
+    stack = whole(2, 1, 8, 2, dtype=int).transpose(3, 0, 2, 1)
+    assert_matches(program, stack, whole(1, 2, dtype=int), run=autograph.function(program))
+
+
 def test_integer_products_wrap():
     def program(a, b):
         return (a * 40) @ b, a[0] @ b, a @ b[:, 0], a[0, 0] @ b[:, 0]

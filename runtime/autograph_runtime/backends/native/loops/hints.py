@@ -64,7 +64,7 @@ def overwrite(builder: ir.IRBuilder, item: Scalar, address: ir.Value, dtype: np.
 
     LLVM would store just the lanes that change, which is slow on AMD's CPUs before AVX-512.
     """
-    if dtype.kind != "c" and dtype.itemsize >= 4 and "avx512f" not in host.features():
+    if isinstance(item, ir.Value) and dtype.itemsize >= 4 and "avx512f" not in host.features():
         item = ir.Instruction(builder.block, item.type, "freeze", [item])
         builder._insert(item)
     store_item(builder, item, address, dtype)

@@ -242,7 +242,7 @@ class Space:
             (outer, inner)
             for outer, inner in itertools.pairwise(sorted(self.extents))
             if all((outer in loops) == (inner in loops) for loops in sets)
-            and all(_steps_evenly(*item, outer, inner) for item in self.arrays.items())
+            and all(self._steps_evenly(place, outer, inner) for place in self.arrays)
         ]
         for outer, inner in pairs:
             length = self.extents.pop(outer)
@@ -257,6 +257,22 @@ class Space:
         if single and any(support.cost(m) >= support.COSTLY for m in self.members if m.inputs):
             self.unrolled.clear()
 
+    def _steps_evenly(self, place: Reference, outer: int, inner: int) -> bool:
+        """Whether one step of `outer` moves the array as far as a whole run of `inner`."""
+        if outer not in place.loops:
+            return True
+        first, second = place.loops.index(outer), place.loops.index(inner)
+        # An output is laid out by its own type, which in a contraction is not that of the block.
+        type_: TensorType = self.results.get(place, place.base).tensor
+        if type_.contiguous and type_.order is not None:
+            long_axes = [axis for axis in type_.order if type_.shape[axis] != 1]
+            return (first, second) in itertools.pairwise(long_axes)
+        array = self.arrays[place]
+        stride, size = known(array.strides[second]), known(array.shape[second])
+        if stride is None or size is None:
+            return False
+        return known(array.strides[first]) == stride * size
+
 
 def _makes_zeros(node: Node) -> bool:
     item = node.inputs[0]
@@ -269,16 +285,3 @@ def _stream(place: Reference, array: Array) -> Stream:
     lengths = dict(zip(place.loops, place.base.tensor.shape, strict=True))
     rotations = tuple((loop, shift, lengths[loop] or 0) for loop, shift in place.shifts)
     return Stream(array.dtype, array.data, strides, rotations)
-
-
-def _steps_evenly(place: Reference, array: Array, outer: int, inner: int) -> bool:
-    """Whether one step of `outer` moves the array as far as a whole run of `inner`."""
-    if outer not in place.loops:
-        return True
-    first, second = place.loops.index(outer), place.loops.index(inner)
-    type_: TensorType = place.base.tensor
-    if type_.contiguous and type_.order is not None:
-        long_axes = [axis for axis in type_.order if type_.shape[axis] != 1]
-        return (first, second) in itertools.pairwise(long_axes)
-    stride, size = known(array.strides[second]), known(array.shape[second])
-    return stride is not None and size is not None and known(array.strides[first]) == stride * size
