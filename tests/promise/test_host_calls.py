@@ -286,3 +286,22 @@ def test_an_unrolled_loop_whose_length_is_then_left_to_the_run():
         return items
 
     assert_matches_calls(emptied, ({0: 1, 5: 3}, np.array([1, 0])))
+
+
+def test_an_array_that_may_be_none_keeps_its_type():
+    def drift(rows):
+        previous, change = None, np.zeros(2)
+        for row in rows:
+            if previous is not None:
+                change = change + (row - previous)
+            if row[0] > 0:
+                previous = row * 2
+        return change
+
+    def careless(row):
+        return row - (row if row.sum() > 0 else None)
+
+    rows = np.array([[-1.0, 2], [3, 4], [5, 6]])
+    graph = assert_matches_calls(drift, (rows,)).get_concrete_function(rows).graph
+    assert str(graph.body.results[0].type) == "float64[2]"
+    assert_matches_calls(careless, (np.ones(2),), (-np.ones(2),))

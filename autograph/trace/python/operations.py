@@ -7,7 +7,7 @@ import numpy as np
 
 from autograph.trace import numpy
 from autograph.trace.control.branches import distribute
-from autograph.trace.core.context import invoke, refuse, trace
+from autograph.trace.core.context import fail, invoke, position, refuse, trace
 from autograph.trace.core.emit import emit, natively
 from autograph.trace.core.kinds import is_generated
 from autograph.trace.core.values import (
@@ -31,6 +31,7 @@ from autograph.trace.python.numeric import apply_rule
 from autograph.trace.python.subscripts import length
 from autograph.trace.python.wording import worded_by_numpy
 from autograph_runtime import ops
+from autograph_runtime.errors import StagingError
 from autograph_runtime.graph.types import BOOL
 from autograph_runtime.ops.inference import stand_in
 
@@ -74,7 +75,14 @@ def _operate(name: str, operands: tuple[Any, ...]) -> Any:
         return _identical(*operands)
     if name == "in_":
         return containers.contains(operands[1], operands[0])
-    for rule in (_overloaded, _on_constants, _on_text, _on_containers, _on_unlike_things):
+    for rule in (
+        _overloaded,
+        _on_constants,
+        _on_text,
+        _on_containers,
+        _on_array_and_none,
+        _on_unlike_things,
+    ):
         result = rule(name, operands)
         if result is not NotImplemented:
             return result
@@ -141,6 +149,19 @@ def _on_containers(name: str, operands: tuple[Any, ...]) -> Any:
     if len(operands) == 1 or any(is_opaque(each) or state.is_volatile(each) for each in operands):
         return NotImplemented
     return containers.operate(name, *operands)
+
+
+def _on_array_and_none(name: str, operands: tuple[Any, ...]) -> Any:
+    """End the path, since an opaque result would make all that follows opaque.
+
+    It is traced, though never run, in `if previous is not None: change = x - previous`.
+    """
+    has_array = any(is_array(each) and each.tensor.dtype.kind in "biufc" for each in operands)
+    if name in ("eq", "ne") or not has_array or all(each is not None for each in operands):
+        return NotImplemented
+    host_query(getattr(operator, name), *operands)  # This raises, unless the array is empty.
+    where, problem = position(), "an empty array is combined with None."
+    fail(StagingError.at(where.filename, where.line, problem, "Test for None first."))
 
 
 def _on_unlike_things(name: str, operands: tuple[Any, ...]) -> Any:
