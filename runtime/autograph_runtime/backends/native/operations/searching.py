@@ -27,9 +27,13 @@ from autograph_runtime.backends.native.operations.traversal import (
 )
 from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.scalars.terms import DType, Item, Signed, repeat, term
-from autograph_runtime.backends.native.values import Array, add, i64, register_type
+from autograph_runtime.backends.native.values import Array, Scalar, add, i64, register_type
 from autograph_runtime.graph.nodes import Node
 from autograph_runtime.graph.types import FLOAT, INT, TensorType
+
+_UNSORTED_PROBE = [5, 1, 8, 2, 9, 0, 7, 3, 6, 4], [4, 2, 7, 7, 1, 9, 3, 5]
+_HALVES_EVENLY = {(8, 2, 4, 2, 0, 10, 6, 8): False, (8, 6, 10, 10, 6, 10, 6, 8): True}
+"""Among unsorted items the order of the search decides the answer, and NumPy has had two."""
 
 
 def bisect(
@@ -53,6 +57,26 @@ def bisect(
     return repeat(lambda low, high: low < high, halve, *ends)[0].value
 
 
+def _bisect_evenly(
+    context: Context, items: Array, dtype: DType, comes_before: Callable[[Item], Mask]
+) -> ir.Value:
+    """As `bisect`, in the same number of steps for every key."""
+    builder = context.builder
+
+    def is_early(place: Signed) -> Mask:
+        return comes_before(term(builder, item_as(context, items, [place.value], dtype), dtype))
+
+    def halve(base: Signed, length: Signed) -> tuple[Signed, Signed]:
+        half = length >> 1
+        return where(is_early(base + half), base + half, base), length - half
+
+    count, found = Signed(builder, items.shape[0]), Variable(builder, i64(0))
+    with builder.if_then((count > 0).value):
+        base = repeat(lambda _, length: length > 1, halve, count.constant(0), count)[0]
+        found.value = where(is_early(base), base + 1, base).value
+    return found.value
+
+
 def _sorts_before(x: Item, y: Item) -> Any:
     """NaN sorts last."""
     return (x < y) | (y.is_nan() & ~x.is_nan()) if isinstance(x, Real) else x < y
@@ -67,17 +91,28 @@ def _searchsorted(context: Context, node: Node) -> None:
     dtype = np.promote_types(items.dtype, key_type.dtype)
     if dtype.kind not in "iuf" or dtype.char in "eg":
         raise Decline(f"there is no native search among {dtype}")
-    if not _searches_as_known():
+    halves_evenly = _HALVES_EVENLY.get(tuple(np.searchsorted(*_UNSORTED_PROBE).tolist()))
+    if halves_evenly is None:
         raise Decline("this NumPy searches in another order")
 
     def precedes(x: Item, y: Item) -> Any:
         return _sorts_before(x, y) if given["side"] == "left" else ~_sorts_before(y, x)
 
-    if has_axes(given["v"]):
-        _search_each(context, items, array_argument(context, given["v"]), dtype, precedes)
+    def place_of(scalar: Scalar) -> ir.Value:
+        key, search = (
+            term(context.builder, scalar, dtype),
+            _bisect_evenly if halves_evenly else bisect,
+        )
+        return search(context, items, dtype, lambda item: precedes(item, key))
+
+    if not has_axes(given["v"]):
+        return context.bind(node.output, place_of(scalar_argument(context, given["v"], dtype)))
+    keys = array_argument(context, given["v"])
+    leave_bulk_to_kernel(context, keys.shape)
+    if halves_evenly:
+        fill_output(context, keys.shape, lambda at: place_of(item_as(context, keys, at, dtype)))
     else:
-        key = term(context.builder, scalar_argument(context, given["v"], dtype), dtype)
-        context.bind(node.output, bisect(context, items, dtype, lambda item: precedes(item, key)))
+        _search_each(context, items, keys, dtype, precedes)
 
 
 def _search_each(
@@ -87,9 +122,8 @@ def _search_each(
     dtype: DType,
     precedes: Callable[[Item, Item], Mask],
 ) -> None:
-    """Like NumPy, start from the last key's place, which decides answers among unsorted items."""
+    """Start from the last key's place, as older versions of NumPy do."""
     builder = context.builder
-    leave_bulk_to_kernel(context, keys.shape)
     count = Signed(builder, items.shape[0])
     last_key, last_place = Variable(builder, register_type(dtype)(0)), Variable(builder, i64(-1))
 
@@ -104,11 +138,6 @@ def _search_each(
         return found
 
     fill_output(context, keys.shape, search)
-
-
-def _searches_as_known() -> bool:
-    unsorted, keys = [5, 1, 8, 2, 9, 0, 7, 3, 6, 4], [4, 2, 7, 7, 1, 9, 3, 5]
-    return bool(np.searchsorted(unsorted, keys).tolist() == [8, 2, 4, 2, 0, 10, 6, 8])
 
 
 @lowers(*map(ops.library, (np.nonzero, np.ndarray.nonzero, np.where, np.flatnonzero)))

@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 
+import numpy as np
 from llvmlite import ir
 
 from autograph_runtime.backends.native.formula import Mask, Real, copysign, sqrt, where
@@ -45,7 +46,10 @@ def _reciprocal(z: Complex) -> Complex:
     large, small = where(wide, z.real, z.imag), where(wide, z.imag, z.real)
     ratio = small / large
     denominator = large + small * ratio
-    return Complex(where(wide, 1, ratio) / denominator, -where(wide, ratio, 1) / denominator)
+    with np.errstate(all="ignore"):
+        at_zero = float(np.reciprocal(np.complex128(0)).real)  # NaN or inf, by NumPy's version.
+    real = where(is_nonzero(z), where(wide, 1, ratio) / denominator, at_zero)
+    return Complex(real, -where(wide, ratio, 1) / denominator)
 
 
 def absolute(z: Complex, vector: bool) -> Real:
