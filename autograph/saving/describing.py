@@ -61,7 +61,9 @@ class _Describer:
         inputs = list(zip(graph.body.params, sources, strict=True))
         parts = self._choose_inputs(graph, inputs, rewriter.state_input)
         parameters, state = self._arguments.parameters, self._state.values
-        description = Description(graph, parameters, parts, state, traced.result, self._definition)
+        description = Description(
+            graph, parameters, parts, state, traced.result, self._definition, traced.custom_vjp
+        )
         for param, source in inputs:
             is_captured = param in graph.body.params and self._arguments.part(source) is None
             if is_captured and not rewriter.can_keep_whole(self._state.at(source)):

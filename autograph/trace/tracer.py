@@ -52,6 +52,7 @@ class Traced:
     entered: list[types.CodeType]
     """The converted functions and bodies that ran."""
     on_device: bool
+    custom_vjp: Position | None
 
 
 def definition_of(function: Any) -> Position:
@@ -181,6 +182,7 @@ class Tracer:
             sources,
             list(state.entered.values()),
             self.history.on_device,
+            state.custom_vjp,
         )
 
 

@@ -115,3 +115,17 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch, failure):
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent/saved\.ag"):
         reloaded(lambda x: x, tmp_path / "absent", np.ones(2))
+
+
+def test_a_loaded_function_has_no_gradient_without_its_custom_rule(tmp_path):
+    rounded = autograph.custom_vjp(np.round, lambda cotangent, result, x: cotangent)
+
+    def loss(x):
+        return (rounded(x) * x).sum()
+
+    x = np.array([0.7, 2.2])
+    loaded = reloaded(loss, tmp_path, x)
+    for each in (loaded, reloaded(lambda x: 2 * loaded(x), tmp_path, x)):
+        with pytest.raises(AutographError, match=r"custom_vjp function at \S+test_refusals.py:"):
+            autograph.grad(each)(x)
+    assert reloaded(autograph.grad(loss), tmp_path, x)(x).tolist() == [1.7, 4.2]

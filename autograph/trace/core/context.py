@@ -104,6 +104,8 @@ class Trace:
     open_gradients: int = 0
     custom_calls: dict[Node, Any] = field(default_factory=dict)
     """Each `CustomCall` made under a gradient, by its first node."""
+    custom_vjp: Position | None = None
+    """Where one such function was called, under a gradient or not."""
     lent_at: set[Site] = field(default_factory=set)
     final_checks: list[Callable[[], None]] = field(default_factory=list)
     observed: dict[Hashable, tuple[Any, Any]] = field(default_factory=dict)

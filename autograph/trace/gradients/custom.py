@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograph.trace.control.paths import trace_path
-from autograph.trace.core.context import invoke, refuse, trace
+from autograph.trace.core.context import invoke, position, refuse, trace
 from autograph.trace.core.emit import emit, lift
 from autograph.trace.core.values import Choice, is_array, is_opaque, is_tensor
 from autograph.trace.gradients.trees import Tree, as_data, has_kind, stand_in, tree_of, with_trees
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 
 def call_custom(custom: "CustomVjp", args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    trace().custom_vjp = position()
     if not trace().open_gradients:
         return invoke(custom.function, *args, **kwargs)
     if kwargs:

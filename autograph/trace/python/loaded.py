@@ -33,6 +33,14 @@ from autograph_runtime.saved.function import LoadedFunction, is_number_for, orde
 
 def call_loaded(function: LoadedFunction, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     description = function.checked
+    if where := description.custom_vjp:
+        trace().custom_vjp = where
+        if trace().open_gradients:
+            refuse(
+                f"the saved `{function.__name__}` calls a custom_vjp function at"
+                f" {where.filename}:{where.line}, and a file does not hold its `backward`.",
+                "Save the gradient itself.",
+            )
     arguments = natively(bind_arguments, description, args, kwargs)
     try:
         found = zip(description.graph.body.params, _inputs(description, arguments), strict=True)

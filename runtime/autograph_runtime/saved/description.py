@@ -68,6 +68,8 @@ class Description:
     result: Any
     """A template over the graph's outputs."""
     definition: Position = NOWHERE
+    custom_vjp: Position | None = None
+    """A call of such a function. Without its `backward`, the graph has no gradient."""
 
     def uses(self, value: Value | None) -> list[Position]:
         """The lines that use a value, or else the function's own."""

@@ -85,6 +85,8 @@ class _Reader:
             self._data.read(document["result"], len(graph.body.results)),
             entry(self._positions, document["definition"]),
         )
+        if "custom_vjp" in document:
+            description.custom_vjp = entry(self._positions, document["custom_vjp"])
         _check_parts(description)
         return description
 

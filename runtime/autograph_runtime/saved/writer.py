@@ -74,6 +74,8 @@ class _Writer:
         for value in self._untyped:
             with self._noting(value.node or value, "this uses", _BIND_IT):
                 write_type(value.type)
+        if description.custom_vjp is not None:
+            document["custom_vjp"] = self._position(description.custom_vjp)
         tables = {"types": self._types.entries, "positions": self._positions.entries}
         return document | tables | {"objects": self.data.objects}
 
