@@ -41,6 +41,10 @@ def column_peaks(a):
     return a.max(axis=0)
 
 
+def inner_total(a):
+    return (a * a[0]).sum()
+
+
 def logic(a):
     return a & ~a[::-1]
 
@@ -55,6 +59,7 @@ def logic(a):
         (logic, "bool", r"icmp \w+ <\d+ x i8>"),
         (largest, "float64", r"llvm\.maximum\.v\d+f64"),
         (total, "float64", r"fadd reassoc <\d+ x double>"),
+        (inner_total, "float32", r"fadd reassoc <\d+ x double>"),
         (softmax, "float32", r"fdiv <\d+ x float>"),
         (stencil, "float64", r"fmul <\d+ x double>"),
         (phase, "float64", r"fmul <\d+ x double>"),

@@ -12,7 +12,7 @@ from autograph_runtime.backends.native.loops import arithmetic
 from autograph_runtime.backends.native.loops.schedule import Sweep
 from autograph_runtime.backends.native.loops.support import COSTLY
 from autograph_runtime.backends.native.symbols import I1, I32, I64
-from autograph_runtime.backends.native.values import Index, Scalar, i64, known, store_item
+from autograph_runtime.backends.native.values import Index, Scalar, i64, known, load_item
 
 Hints = Sequence[Sequence[Any]]
 
@@ -59,15 +59,16 @@ def for_innermost(sweep: Sweep, cost: int, length: int | None, gap: int | None) 
     return hints
 
 
-def overwrite(builder: ir.IRBuilder, item: Scalar, address: ir.Value, dtype: np.dtype[Any]) -> None:
-    """Store an item that may have been chosen from what is there already.
+def load_to_replace(builder: ir.IRBuilder, address: ir.Value, dtype: np.dtype[Any]) -> Scalar:
+    """An item that may be chosen and stored back. `freeze` hides where it came from.
 
     LLVM would store just the lanes that change, which is slow on AMD's CPUs before AVX-512.
     """
+    item = load_item(builder, address, dtype)
     if isinstance(item, ir.Value) and dtype.itemsize >= 4 and "avx512f" not in host.features():
         item = ir.Instruction(builder.block, item.type, "freeze", [item])
         builder._insert(item)
-    store_item(builder, item, address, dtype)
+    return item
 
 
 @contextmanager

@@ -55,6 +55,7 @@ class Nest:
         self.builder, self.schedule, self.frame = builder, schedule, frame
         self.loops = schedule.loops
         self._in_memory = in_memory
+        self._updated = {store.place for store in schedule.stores if store.in_place}
         self._indices: dict[int, Index] = {}
         self._starts: dict[int, Index] = {}
         self._totals: dict[Reduction, Total] = {}
@@ -111,9 +112,7 @@ class Nest:
         for store in work.stores:
             if len(store.loops) == depth and store.term not in self._in_memory:
                 address = self._address(self.frame.destination(store), store.position)
-                is_update = store.in_place and isinstance(store.term, Formula)
-                write = hints.overwrite if is_update else store_item
-                write(self.builder, scope[store.term], address, store.term.dtype)
+                store_item(self.builder, scope[store.term], address, store.term.dtype)
 
     def _sweep(self, depth: int, sweep: Sweep, scope: Scope) -> None:
         """The loop at this depth, with the reductions that start and end with it."""
@@ -207,7 +206,9 @@ class Nest:
                 continue
             if isinstance(term, Read):
                 address = self._address(term.stream, term.position)
-                scope[term] = load_item(self.builder, address, term.dtype)
+                is_updated = depth > 0 and term.stream in self._updated
+                load = hints.load_to_replace if is_updated else load_item
+                scope[term] = load(self.builder, address, term.dtype)
             elif isinstance(term, Counter):
                 scope[term] = self._indices[min(term.loops)]
             elif isinstance(term, Formula) and all(o in scope for o in term.operands):
@@ -227,9 +228,9 @@ class Nest:
             scope[reduction] = item
             return
         address = self._address(self.frame.destination(store), store.position)
-        earlier = load_item(self.builder, address, reduction.dtype)
+        earlier = hints.load_to_replace(self.builder, address, reduction.dtype)
         total = reduction.combiner.combine(self.builder, earlier, item)
-        hints.overwrite(self.builder, total, address, reduction.dtype)
+        store_item(self.builder, total, address, reduction.dtype)
 
     def _address(self, stream: Hashable, position: Position) -> ir.Value:
         indices = {**self._indices, **position}

@@ -111,9 +111,9 @@ class Totals(NamedTuple):
             partial = self.partial(builder, chunk)
             with hints.counted(builder, 0, self.size, independent=True) as index:
                 addresses = [self._item(builder, data, index) for data in (self.data, partial)]
-                items = [load_item(builder, address, dtype) for address in addresses]
+                items = [hints.load_to_replace(builder, address, dtype) for address in addresses]
                 combined = self.combiner.combine(builder, *items)
-                hints.overwrite(builder, combined, addresses[0], dtype)
+                store_item(builder, combined, addresses[0], dtype)
 
     def _item(self, builder: ir.IRBuilder, data: ir.Value, *factors: Index) -> ir.Value:
         return advance(builder, data, product(builder, [*factors, self.combiner.dtype.itemsize]))
