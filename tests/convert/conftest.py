@@ -128,7 +128,12 @@ class Recorder:
         return method
 
     at, updating, read, new = map(passing, ["at", "updating", "read", "new"])
-    iterate, keywords = map(passing, ["iterate", "keywords"])
+    iterate, keywords, arguments = map(passing, ["iterate", "keywords", "arguments"])
+
+    def extended(self, items, more):
+        self.log.append(("extended", more))
+        items.extend(more)
+        return items
 
     def enter(self):
         pass

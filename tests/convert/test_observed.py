@@ -78,8 +78,8 @@ def test_containers_and_text(record):
     assert [event for event in log if event[0] != "read"] == [
         ("new", {}),
         ("unpack", (None, "*")),
-        ("iterate", [2]),
         ("new", [2]),
+        ("extended", [2]),
         ("new_set", 1),
         ("keywords", {}),
         ("new_dict", ("key", 1)),

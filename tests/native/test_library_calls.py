@@ -129,3 +129,17 @@ def test_a_reshape_that_must_copy():
 def test_a_zero_step_among_numpy_bounds(program):
     with pytest.raises(ValueError, match="Maximum allowed size"):
         autograph.function(program)(np.zeros(1, int))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u1"])
+def test_short_sorts(dtype):
+    def ordered(x, grid):
+        return np.sort(x), x.argsort(), np.argsort(x, kind="stable"), np.sort(grid.T, axis=None)
+
+    rng = np.random.default_rng(0)
+    vectors = [rng.permutation(size) * 5 - 90 for size in (7, 48, 49, 1, 0)]
+    vectors += [rng.integers(0, 4, 30), np.array([0.0, -0.0, 1, 0.0]), np.array([1, np.nan, 0])]
+    grid = rng.integers(-9, 9, (3, 4)).astype(dtype)
+    with np.errstate(invalid="ignore"):
+        calls = [(x.astype(dtype), grid) for x in vectors]
+    check(ordered, *calls)

@@ -19,7 +19,7 @@ from autograph_runtime.backends.native import pool
 from autograph_runtime.backends.native.callees import kernel_of
 from autograph_runtime.backends.native.context import Context
 from autograph_runtime.backends.native.lifetimes import is_control
-from autograph_runtime.backends.native.registry import lowerings_of, lowers
+from autograph_runtime.backends.native.registry import lowers
 from autograph_runtime.backends.native.values import i64
 from autograph_runtime.graph.aliasing import Aliasing
 from autograph_runtime.graph.dependencies import used_values
@@ -173,7 +173,7 @@ def _is_heavy(node: Node) -> bool:
         return False
     types = [value.type for value in node.inputs]
     is_numeric = all(isinstance(t, TensorType) and t.dtype.kind in "biufcmM" for t in types)
-    if not is_numeric or node.effects.writes or node.effects.views or lowerings_of(node.op):
+    if not is_numeric or node.effects.writes or node.effects.views:
         return False
     sizes = [array.tensor.size for array in _arrays(node.inputs)]
     return sum(LEAST_ITEMS if size is None else size for size in sizes) >= LEAST_ITEMS
