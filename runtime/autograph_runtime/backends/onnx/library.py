@@ -17,8 +17,9 @@ def _arguments(lowering: OnnxLowering, node: Node, operands: Any, **options: Any
     """The array, and then the value of each option, which must be known. There may be no others."""
     given = [operand if is_known(operand) else lowering.array(operand) for operand in operands]
     args, kwargs = fill((node.attrs["args"], node.attrs["kwargs"]), given)
-    # A method takes what the function of its name takes, but may have no signature.
-    signature = inspect.signature(getattr(np, node.op.name.rpartition(".")[2]))
+    # Methods and `where` may have no signature, but each takes what some function takes.
+    name = node.op.name.rpartition(".")[2]
+    signature = inspect.signature(np.nonzero if name == "where" else getattr(np, name))
     (_, array), *others = signature.bind(*args, **kwargs).arguments.items()
     plain = all(name in options and isinstance(value, int | str) for name, value in others)
     if not plain or not isinstance(array, Tensor):

@@ -35,12 +35,9 @@ def _is_faster_in_numpy(member: Node) -> bool:
     ufunc, dtype, last = member.op.ufunc, member.outputs[0].tensor.dtype, member.inputs[-1]
     if ufunc is np.floor_divide and dtype.kind in "iu":
         return not last.tensor.ndim and not last.is_constant
-    if ufunc is np.power and dtype.kind == "f" and not last.tensor.ndim:
-        if last.is_constant and float(last.constant) in SIMPLE_EXPONENTS:
-            return False
-        # Where the loop does not take a square root by itself, the operator does that for it.
-        if not np.signbit(np.power(np.full(2, -0.0), 0.5)).all():
-            return False
+    has_fixed_exponent = ufunc is np.power and dtype.kind == "f" and last.is_constant
+    if has_fixed_exponent and not last.tensor.ndim and float(last.constant) in SIMPLE_EXPONENTS:
+        return False
     has_library = sys.platform == "linux" and "avx512dq" in host.features()
     return has_library and dtype.kind == "f" and ufunc in _FASTER_WITH_AVX512
 
