@@ -222,6 +222,26 @@ def test_logging_sees_the_exception_being_handled(agree):
     agree(scenario)
 
 
+def test_an_exception_keeps_its_context_when_the_caller_is_handling_another(agree):
+    def scenario(jit):
+        @jit
+        def f(x, i):
+            try:
+                return x[i]
+            except IndexError:
+                raise ValueError("no such item")  # noqa: B904
+
+        try:
+            raise OSError
+        except OSError:
+            with pytest.raises(ValueError) as raised:
+                f(ONES, np.int64(9))
+        context = raised.value.__context__
+        return type(context).__name__, type(context.__context__).__name__
+
+    agree(scenario)
+
+
 def test_py_function_runs_on_every_call_and_its_writes_are_seen(agree):
     def scenario(jit):
         calls, seen = 0, []

@@ -148,11 +148,11 @@ def _apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def while_handling(error: BaseException, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Lets `logging.exception` and the like see the exception of the user's `except` block."""
-    traceback = error.__traceback__
+    traceback, context = error.__traceback__, error.__context__
     try:
         raise error
     except BaseException:
-        error.__traceback__ = traceback
+        error.__traceback__, error.__context__ = traceback, context
         return function(*args, **kwargs)
 
 

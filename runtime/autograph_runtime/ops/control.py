@@ -96,7 +96,13 @@ class Raise(Op):
 
 
 def _raise(exception: BaseException) -> NoReturn:
-    raise exception
+    """A context that the graph has set is nearer than any exception that the caller is handling."""
+    context = exception.__context__ if isinstance(exception, BaseException) else None
+    try:
+        raise exception
+    finally:
+        if context is not None:
+            exception.__context__ = context
 
 
 cond = Cond("cond")

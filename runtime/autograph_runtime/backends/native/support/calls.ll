@@ -24,6 +24,7 @@ declare void @PyErr_SetObject(ptr, ptr)
 declare void @PyErr_Restore(ptr, ptr, ptr)
 declare i32 @PyErr_GivenExceptionMatches(ptr, ptr)
 declare i32 @PyException_SetTraceback(ptr, ptr)
+declare ptr @PyException_GetContext(ptr)
 declare ptr @PyException_GetTraceback(ptr)
 
 define internal ptr @site_at(ptr %call, i64 %number) alwaysinline {
@@ -216,7 +217,13 @@ inspect:
   %base = load ptr, ptr @PyExc_BaseException
   %derives = call i32 @PyErr_GivenExceptionMatches(ptr %class, ptr %base)
   %is_instance = icmp ne i32 %derives, 0
-  br i1 %is_instance, label %throw, label %invoke
+  br i1 %is_instance, label %chain, label %invoke
+chain:
+  ; Only the kernel keeps a context that the graph has set.
+  %context = call ptr @PyException_GetContext(ptr %exception)
+  call void @Py_DecRef(ptr %context)
+  %is_alone = icmp eq ptr %context, null
+  br i1 %is_alone, label %throw, label %invoke
 throw:
   call void @PyErr_SetObject(ptr %class, ptr %exception)
   br label %test
