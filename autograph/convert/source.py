@@ -53,13 +53,15 @@ def find_definition(function: FunctionType) -> Definition:
         if definition is not None:
             return definition
         linecache.checkcache(filename)
-    if has_text:
+    # `eval` shares its file name with the text of `python -c`.
+    if has_text and filename != "<string>":
         problem = f"the source of `{code.co_name}` no longer matches the code that is running."
         remedy = "If the file was edited, reload its module or restart Python."
-    else:
-        problem = f"the source of `{code.co_name}` cannot be found."
-        remedy = "Define it in a file or a notebook cell, or wrap it in autograph.py_function."
-    raise ConversionError.at(filename, code.co_firstlineno, problem, remedy)
+        raise ConversionError.at(filename, code.co_firstlineno, problem, remedy)
+    raise ConversionError(
+        f"{filename}:{code.co_firstlineno}: the source of `{code.co_name}` cannot be found.\n"
+        "Define it in a file or a notebook cell, or wrap it in autograph.py_function."
+    )
 
 
 def future_flags(code: CodeType) -> int:
