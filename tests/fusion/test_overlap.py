@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fused_runs import assert_matches, staged
+from parity import assert_matches_calls
 
 
 def stencil(u):
@@ -73,3 +74,22 @@ def test_arguments_that_are_views_of_one_array():
         run(ours[shift:][:100_000], ours[:100_000])
         function(theirs[shift:][:100_000], theirs[:100_000])
         np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("size", [3, 40])
+def test_copies_between_vectors_go_in_numpys_order(size):
+    def crossing(u, i, j):
+        u[:, j] = u[i]
+        u[j] = u[:, i]
+        u[::-1, i] = u[j, ::-1]
+        u[i:, i] = u[i, i:]
+        u[:, 2] = u[1:2]
+
+    def spreading(line, start, step):
+        line[start::step][:size] = line[size : 2 * size]
+        np.copyto(line[size : 2 * size], line[start::step][:size])
+
+    square, line = np.arange(size**2.0).reshape(size, size), np.arange(9.0 * size)
+    places = [np.array([i, j]) for i in range(3) for j in range(3)]
+    assert_matches_calls(crossing, *((square, *pair) for pair in places))
+    assert_matches_calls(spreading, *((line, start * size // 2, n + 1) for start, n in places))

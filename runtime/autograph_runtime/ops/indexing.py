@@ -198,6 +198,7 @@ def _subscripter(node: Node, first: int, tail: tuple[Any, ...] = ()) -> Callable
 class Assign(Op):
     """`assign(target, source)`: `target[...] = source`, as if the source were read first.
 
+    NumPy, and so this op, does not keep to that between vectors of different strides.
     `out` is true if the source is the result of the ufunc just before, as in `a += b`.
     """
 

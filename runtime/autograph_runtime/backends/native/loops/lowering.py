@@ -13,6 +13,7 @@ from autograph_runtime.backends.native.loops import arithmetic, support, terms
 from autograph_runtime.backends.native.loops.detours import take_snapshot
 from autograph_runtime.backends.native.loops.launch import Launch
 from autograph_runtime.backends.native.loops.space import Space, Stream
+from autograph_runtime.backends.native.loops.vector_copies import reads_come_first
 from autograph_runtime.backends.native.registry import Decline, lowers
 from autograph_runtime.backends.native.values import NULL, Array, i64
 from autograph_runtime.graph.nodes import Node
@@ -25,6 +26,7 @@ def emit_fused(context: Context, node: Node) -> None:
     for member in filter(can_iterate, node.blocks[0].nodes):
         if not support.supports(member):
             raise Decline(f"NumPy's own kernel computes {member.op.name}")
+    context.fall_back_unless(arithmetic.all_of(context.builder, reads_come_first(context, node)))
     space = Space(context, node)
     program = terms.translate(space)
     if program.stores:

@@ -16,7 +16,7 @@ Extents: TypeAlias = Mapping[int, ir.Value]
 
 def is_harmless(builder: ir.IRBuilder, extents: Extents, written: Stream, read: Stream) -> ir.Value:
     """Whether the two share no memory, or each step writes just the item that it reads."""
-    distance = _distance(builder, written, read)
+    distance = distance_of(builder, written, read)
     same = FALSE
     alike = written.strides.keys() == read.strides.keys() and written.dtype == read.dtype
     if alike and not read.rotations:
@@ -39,7 +39,7 @@ def reach(
     """At most how many steps of `loop` lie between the write of an item and a read of it."""
     if loop not in read.strides or any(rotated == loop for rotated, *_ in read.rotations):
         return extents[loop]
-    pitch, distance = written.strides[loop], _distance(builder, written, read)
+    pitch, distance = written.strides[loop], distance_of(builder, written, read)
     one_step = {**extents, loop: i64(1)}
     low, high = _span(builder, one_step, written)
     read_low, read_high = (add(builder, distance, end) for end in _span(builder, one_step, read))
@@ -57,7 +57,7 @@ def _use_other_columns(
     pitch = arithmetic.larger(builder, pitch, 1)
     low, high = _span(builder, extents, written, pitch)
     read_low, read_high = _span(builder, extents, read, pitch)
-    lead = add(builder, _distance(builder, written, read), subtract(builder, read_low, low))
+    lead = add(builder, distance_of(builder, written, read), subtract(builder, read_low, low))
     column = builder.srem(lead, pitch)
     column = choose(builder, holds(builder, column, "<", 0), add(builder, column, pitch), column)
     end = add(builder, column, subtract(builder, read_high, read_low))
@@ -65,7 +65,7 @@ def _use_other_columns(
     return builder.and_(starts_after, holds(builder, end, "<=", pitch))
 
 
-def _distance(builder: ir.IRBuilder, written: Stream, read: Stream) -> ir.Value:
+def distance_of(builder: ir.IRBuilder, written: Stream, read: Stream) -> ir.Value:
     return builder.sub(*(builder.ptrtoint(stream.data, I64) for stream in (read, written)))
 
 

@@ -100,7 +100,7 @@ class Space:
             guesses.assume_distinct_items(context, self.inputs[target.base])
         for result, output in zip(self.block.results, node.outputs, strict=True):
             self._allocate(result, output)
-        self.streams = {place: _stream(place, array) for place, array in self.arrays.items()}
+        self.streams = {place: stream_of(place, array) for place, array in self.arrays.items()}
         self._collapse()
 
     @property
@@ -279,7 +279,7 @@ def _makes_zeros(node: Node) -> bool:
     return node.op is ops.full and item.is_constant and not any(np.asarray(item.constant).tobytes())
 
 
-def _stream(place: Reference, array: Array) -> Stream:
+def stream_of(place: Reference, array: Array) -> Stream:
     pairs = zip(place.loops, array.strides, strict=True)
     strides = {loop: step for loop, step in pairs if loop is not None}
     lengths = dict(zip(place.loops, place.base.tensor.shape, strict=True))
