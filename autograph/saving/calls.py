@@ -2,15 +2,15 @@
 
 call(while_handling, error, print, "x")    becomes    call(print, "x")
 call(_reworded, error, ...)                           call(identity, error)
-Construct(copy.copy, ValueError("x"))                 Construct(ValueError, "x")
+Construct(copy_exception, ValueError("x"))            Construct(ValueError, "x")
 """
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from autograph.trace.core.kinds import make_instance
+from autograph.trace.objects.export import copy_exception
 from autograph.trace.objects.host import while_handling
 from autograph.trace.python.wording import _reworded
 from autograph_runtime import ops
@@ -41,7 +41,7 @@ class _PlainCalls(Rewriter):
 
 
 def _plain_exception(leaf: Any) -> Any:
-    if type(leaf) is not Construct or leaf.function is not copy.copy:
+    if type(leaf) is not Construct or leaf.function is not copy_exception:
         return leaf
     (error,) = leaf.args
     cls = type(error)

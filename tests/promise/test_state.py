@@ -1,6 +1,7 @@
 """Nothing goes stale, and every effect happens on every call."""
 
 import contextlib
+import copyreg
 import dataclasses
 import functools
 import gc
@@ -238,6 +239,24 @@ def test_an_exception_keeps_its_context_when_the_caller_is_handling_another(agre
                 f(ONES, np.int64(9))
         context = raised.value.__context__
         return type(context).__name__, type(context.__context__).__name__
+
+    agree(scenario)
+
+
+def test_each_call_raises_its_own_exception_whatever_copyreg_says(agree, monkeypatch):
+    # Dask registers such a reducer for the errors that its workers raise.
+    monkeypatch.setitem(copyreg.dispatch_table, KeyError, lambda error: (lambda: error, ()))
+
+    def scenario(jit):
+        @jit
+        def f(x):
+            try:
+                raise KeyError(1)
+            except KeyError as error:
+                error.add_note("seen")
+                return len(error.__notes__)
+
+        return [f(ONES) for _ in range(3)]
 
     agree(scenario)
 

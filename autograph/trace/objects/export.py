@@ -68,7 +68,7 @@ class Exporter:
             parts = {name: self.template(item) for name, item in value.parts().items()}
             return Construct(_with_parts, (_with_parts(value, dict.fromkeys(parts)), parts))
         if isinstance(value, BaseException):
-            return Construct(copy.copy, (copy.copy(value),))
+            return Construct(copy_exception, (copy_exception(value),))
         if isinstance(value, Lost):
             refuse_lost(value)
         if isinstance(value, Symbolic) or hasattr(type(value), "__next__"):
@@ -127,6 +127,17 @@ class Exporter:
         labels = {name: getattr(local, name) for name in ("__name__", "__qualname__", "__doc__")}
         held = self.template((tuple(free.values()), local.__defaults__))
         return Construct(closures.make_function, (code, module, *held, keywords, labels))
+
+
+def copy_exception(error: BaseException) -> BaseException:
+    """Not `copy.copy`, which obeys `copyreg`: after Dask's entries there, copies share a dict."""
+    recipe: Any = error.__reduce__()
+    twin: BaseException = recipe[0](*recipe[1])
+    if len(recipe) > 2:
+        twin.__setstate__(recipe[2])
+    if hasattr(error, "__notes__"):
+        twin.__notes__ = list(error.__notes__)
+    return twin
 
 
 def _with_parts(wrapper: Wrapper, parts: dict[str, Any]) -> Wrapper:
