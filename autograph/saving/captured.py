@@ -19,9 +19,8 @@ from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.rewriting import Rewriter, identity_key
 from autograph_runtime.graph.template import Operand
 from autograph_runtime.graph.types import OBJECT, ObjectType, TensorType, Type, join, type_of
+from autograph_runtime.ops.host_functions import is_writer
 from autograph_runtime.saved.obstacles import Obstacles
-
-_WRITERS = (operator.setitem, setattr, object.__setattr__)
 
 
 class Stale(Exception):
@@ -146,7 +145,7 @@ class WritesToState(Rewriter):
         return type(container.value) is list and untouched and container.only_by_item
 
     def _target(self, node: Node) -> Captured | None:
-        if node.op is not ops.call or not any(node.attrs["function"] is each for each in _WRITERS):
+        if node.op is not ops.call or not is_writer(node.attrs["function"]):
             return None
         holder, key, _ = node.attrs["args"]
         source = self._holders.get(node.inputs[holder.index]) if type(holder) is Operand else None

@@ -43,13 +43,13 @@ from autograph.trace.python.generators import Generator
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Block, Node
 from autograph_runtime.graph.types import ObjectType
+from autograph_runtime.ops.host_functions import is_writer
 from autograph_runtime.ops.inference import stand_in
 
 SHARED: type = type(iter([]))
 """The class of a cursor made by `iter`, which several loops and `next` may take turns on."""
 _SHORT = 8
 _EFFECTS = (ops.store, ops.assign, ops.scatter, ops.draw)
-_PRINTS_AND_WRITES = (print, operator.setitem, setattr, object.__setattr__)
 _PARTLY_USED = Lost("a partly used iterator")
 
 
@@ -382,7 +382,7 @@ def collect(iterable: Any, role: str = "") -> Any:
 def _shows(node: Node, is_lazy: bool) -> bool:
     """Prints and writes to outside state keep their order if all items are taken at once."""
     if node.op is ops.call:
-        return is_lazy and any(node.attrs["function"] is each for each in _PRINTS_AND_WRITES)
+        return is_lazy and (node.attrs["function"] is print or is_writer(node.attrs["function"]))
     return node.op in _EFFECTS
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from autograph_runtime import ops
 from autograph_runtime.errors import AutographError
+from autograph_runtime.graph.dependencies import use_counts
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.types import TensorType
@@ -50,7 +51,7 @@ class Source:
         self._globals: dict[str, Any] = {"__name__": __name__, "Refusal": AutographError}
         self._names: dict[Value, str] = {}
         self._taken: Counter[str] = Counter()
-        self._uses = Counter(_uses(block))
+        self._uses = use_counts(block)
         self._depth = 0
         params = ", ".join(self._define(value) for value in inputs)
         with self._suite(f"def run({params})"):
@@ -239,19 +240,11 @@ class Source:
                     self._line("break")
 
 
-def _uses(block: Block) -> Iterator[Value]:
-    yield from block.results
-    for node in block.walk():
-        yield from node.inputs
-        for nested in node.blocks:
-            yield from nested.results
-
-
 def _last_uses(nodes: Sequence[Node], results: Sequence[Value]) -> dict[Node, list[Value]]:
     """For each node, the values of this block that nothing needs after it."""
     last: dict[Value, Node] = {}
     for node in nodes:
-        used = [*node.inputs, *(value for block in node.blocks for value in _uses(block))]
+        used = [*node.inputs, *(value for block in node.blocks for value in use_counts(block))]
         last.update((value, node) for value in used if value in last)
         last.update(dict.fromkeys(node.outputs, node))
     dying: dict[Node, list[Value]] = {node: [] for node in nodes}

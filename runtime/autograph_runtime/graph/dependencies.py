@@ -6,7 +6,7 @@ raise or do I/O keep their order, among themselves and with writes that outlast 
 Edges that follow from others may be left out.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from autograph_runtime.graph.aliasing import Aliasing, Buffer
@@ -22,6 +22,16 @@ def used_values(node: Node) -> Iterator[Value]:
     yield from node.inputs
     for block in node.blocks:
         yield from block.captured()
+
+
+def use_counts(block: Block) -> Counter[Value]:
+    """How often each value is an input or a result, here or in a nested block."""
+    counts = Counter(block.results)
+    for node in block.walk():
+        counts.update(node.inputs)
+        for nested in node.blocks:
+            counts.update(nested.results)
+    return counts
 
 
 def dependencies(block: Block, aliasing: Aliasing) -> dict[Node, list[Node]]:

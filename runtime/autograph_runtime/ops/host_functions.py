@@ -3,9 +3,15 @@
 They are in the runtime so that a saved graph can name them.
 """
 
+import operator
 from typing import Any
 
 import numpy as np
+
+
+def is_writer(function: Any) -> bool:
+    """Whether a host call of it stands for an assignment to an item or an attribute."""
+    return any(function is each for each in (operator.setitem, setattr, object.__setattr__))
 
 
 def joined(*parts: str) -> str:

@@ -17,12 +17,14 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from autograph_runtime import ops
+from autograph_runtime.graph.dependencies import use_counts
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.rewriting import Rewriter
 from autograph_runtime.graph.template import Operand
 from autograph_runtime.graph.types import INT, OBJECT, ObjectType, TensorType
-from autograph_runtime.ops.host_functions import method_call
+from autograph_runtime.ops.host_functions import is_writer, method_call
+from autograph_runtime.passes.flow import LOOPS
 
 _MOST_WRITES = 64
 """Each adds code in three places, and so time to compile."""
@@ -31,7 +33,7 @@ _NO_WRITE = 0
 
 def defer_writes(graph: Graph) -> Graph:
     inputs = set(graph.body.params)
-    loops = (node for node in graph.walk() if node.op in (ops.for_, ops.while_))
+    loops = (node for node in graph.walk() if node.op in LOOPS)
     has_writes = any(_place_of(node, inputs) for node in graph.walk())
     found = {loop: writes for loop in loops if has_writes and (writes := _deferrable(loop, inputs))}
     return _Deferring(found).graph(graph) if found else graph
@@ -42,8 +44,7 @@ def _place_of(node: Node, inputs: set[Value]) -> Hashable:
     if node.op is not ops.call or node.attrs["reach"] is not ops.Reach.OUTPUT:
         return None
     function, args = node.attrs["function"], node.attrs["args"]
-    is_store = any(function is each for each in (operator.setitem, setattr, object.__setattr__))
-    if not is_store or type(args[0]) is not Operand or type(args[1]) is not str:
+    if not is_writer(function) or type(args[0]) is not Operand or type(args[1]) is not str:
         return None
     holder = node.inputs[args[0].index]
     is_plain = function is not operator.setitem or holder.type == ObjectType(dict)
@@ -53,8 +54,7 @@ def _place_of(node: Node, inputs: set[Value]) -> Hashable:
 def _deferrable(loop: Node, inputs: set[Value]) -> dict[Node, Hashable]:
     nodes = list(loop.blocks[0].walk())
     writes = {node: place for node in nodes if (place := _place_of(node, inputs))}
-    used = {value for node in nodes for value in node.inputs}
-    used.update(value for node in [loop, *nodes] for b in node.blocks for value in b.results)
+    used = use_counts(loop.blocks[0])
     if len(writes) > _MOST_WRITES or any(node.output in used for node in writes):
         return {}
     # A list may change after it is written, and the run is given a copy.

@@ -1,7 +1,7 @@
 """How values pass through control flow."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from autograph_runtime import ops
 from autograph_runtime.graph.nodes import Block, Node, Op, Value
@@ -39,6 +39,16 @@ def passed_values(node: Node) -> list[tuple[Value, Sequence[Value]]]:
     return passed
 
 
+def reached(starts: Iterable[Value], *edges: Mapping[Value, Sequence[Value]]) -> set[Value]:
+    """The starts, and all the values that the edges lead to from them."""
+    found, pending = set[Value](), list(starts)
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            pending += (target for each in edges for target in each.get(value, ()))
+    return found
+
+
 def maybe_undefined(body: Block) -> set[Value]:
     """The values that may be a placeholder on some path. A list may hold one too."""
     passed_to: defaultdict[Value, list[Value]] = defaultdict(list)
@@ -49,8 +59,4 @@ def maybe_undefined(body: Block) -> set[Value]:
         for value, sources in passed_values(node):
             for source in sources:
                 passed_to[source].append(value)
-    found: set[Value] = set()
-    while pending:
-        found.add(pending[-1])
-        pending += passed_to.pop(pending.pop(), ())
-    return found
+    return reached(pending, passed_to)

@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from autograph_runtime import ops
+from autograph_runtime.graph.dependencies import use_counts
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Node, Value
 from autograph_runtime.graph.rewriting import Rewriter
@@ -26,9 +27,7 @@ def join_modular_products(graph: Graph) -> Graph:
     remainders = [node for node in graph.walk() if _is_large_remainder(node)]
     if not remainders:
         return graph
-    uses = Counter(graph.body.results)
-    for node in graph.walk():
-        uses.update([*node.inputs, *(value for block in node.blocks for value in block.results)])
+    uses = use_counts(graph.body)
     found = {node: parts for node in remainders if (parts := _parts(node.inputs[0], uses))}
     return _Joining(found).graph(graph) if found else graph
 

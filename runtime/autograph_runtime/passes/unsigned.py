@@ -10,7 +10,7 @@ This relies on the marks of `wrapping`, and is for the native back end only.
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -23,6 +23,7 @@ from autograph_runtime.graph.nodes import Block, Node, Position, Value
 from autograph_runtime.graph.rewriting import Rewriter
 from autograph_runtime.graph.template import Construct, Operand, Select, map_leaves
 from autograph_runtime.graph.types import BOOL, FLOAT, INT, OBJECT, Type, scalar_type
+from autograph_runtime.passes.flow import LOOPS, passed_values, reached
 from autograph_runtime.passes.wrapping import cuts_off_high_bits
 
 _UNSIGNED, _SIGNED = scalar_type(np.uint64), scalar_type(np.int64)
@@ -60,18 +61,6 @@ def _keeps_top_bit(node: Node) -> bool:
     return any(map(_is_high, node.inputs))
 
 
-def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
-    """Each value that a control node passes on, with a value that receives it."""
-    is_loop = node.op in (ops.for_, ops.while_)
-    for block in node.blocks:
-        yield from zip(block.results[is_loop:], node.outputs, strict=True)
-        if is_loop and node.outputs:
-            params = block.params[-len(node.outputs) :]
-            yield from zip(node.inputs[-len(params) :], params, strict=True)
-            yield from zip(params, node.outputs, strict=True)
-            yield from zip(node.outputs, params, strict=True)
-
-
 def _private_lists(graph: Graph) -> set[Value]:
     """The lists of ints that only list ops see, so that their items may change type."""
     made = {n.output for n in graph.walk() if n.op is ops.list_new and n.attrs["element"] == INT}
@@ -82,23 +71,15 @@ def _private_lists(graph: Graph) -> set[Value]:
     return made
 
 
-def _reached(starts: list[Value], *edges: dict[Value, list[Value]]) -> set[Value]:
-    found: set[Value] = set()
-    while starts:
-        if (value := starts.pop()) not in found:
-            found.add(value)
-            starts += (target for each in edges for target in each.get(value, ()))
-    return found
-
-
 def _unsigned_values(graph: Graph) -> set[Value]:
     """These include the lists that hold such ints."""
     passed: defaultdict[Value, list[Value]] = defaultdict(list)
     computed: defaultdict[Value, list[Value]] = defaultdict(list)
     lists = _private_lists(graph)
     for node in graph.walk():
-        for source, target in _flows(node):
-            passed[source].append(target)
+        for target, sources in passed_values(node):
+            for source in sources:
+                passed[source].append(target)
         if node.op.name in (*_BITWISE, *_SHRINKING) and _may_stay_high(node):
             for operand in node.inputs[: 1 if node.op.name in _SHRINKING else 2]:
                 computed[operand].append(node.output)
@@ -114,7 +95,7 @@ def _unsigned_values(graph: Graph) -> set[Value]:
         starts += [target for value in edges if _is_high(value) for target in edges[value]]
     # A `uint64` item may well be small, so it does not make a variable refuse negative numbers.
     items = [node.output for node in graph.walk() if _reads_unsigned(node)]
-    return _reached(starts, passed, computed) | _reached(items, computed)
+    return reached(starts, passed, computed) | reached(items, computed)
 
 
 def _reads_unsigned(node: Node) -> bool:
@@ -249,7 +230,7 @@ class _Unsigned(Rewriter):
                 for old, new, unsigned in zip(values, self.lookup(values), wanted, strict=True)
             ]
 
-        is_loop = node.op in (ops.for_, ops.while_)
+        is_loop = node.op in LOOPS
         inputs, blocks = passed(node.inputs, node.outputs if is_loop else []), []
         for block in node.blocks:
             types = (_UNSIGNED if param in self._unsigned else param.type for param in block.params)

@@ -19,9 +19,8 @@ from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.rewriting import copy_graph
 from autograph_runtime.graph.template import Operand, is_fixed
 from autograph_runtime.graph.types import INT, TensorType, Type
+from autograph_runtime.ops.host_functions import is_writer
 from autograph_runtime.passes.flow import LOOPS
-
-_WRITERS = (operator.setitem, setattr, object.__setattr__)
 
 _Place: TypeAlias = tuple[Value, Hashable]
 """The object that is stored into, and the key."""
@@ -31,7 +30,7 @@ _Slot: TypeAlias = tuple[Node | None, int]
 
 def place_of(node: Node) -> _Place | None:
     """Where the node stores, if all it does is put arrays and numbers under a fixed key."""
-    if node.op is not ops.call or not any(node.attrs["function"] is each for each in _WRITERS):
+    if node.op is not ops.call or not is_writer(node.attrs["function"]):
         return None
     holder, key, _ = node.attrs["args"]
     if holder != Operand(0) or not is_fixed(key) or not isinstance(key, Hashable):

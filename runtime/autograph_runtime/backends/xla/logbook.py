@@ -21,6 +21,7 @@ from autograph_runtime.backends.portable.preparing import raise_in
 from autograph_runtime.backends.portable.stores import guarded_store
 from autograph_runtime.graph.aliasing import Aliasing
 from autograph_runtime.graph.builder import Builder
+from autograph_runtime.graph.dependencies import use_counts
 from autograph_runtime.graph.graph import Graph
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.graph.rewriting import copy_graph
@@ -36,9 +37,7 @@ _Passage = tuple[Callable[..., Any], list[tuple[int, bool]]]
 def with_calls_logged(graph: Graph) -> Graph:
     graph = copy_graph(graph)
     body = graph.body
-    uses = Counter(value for node in graph.walk() for value in node.inputs)
-    uses.update(value for node in graph.walk() for block in node.blocks for value in block.results)
-    aliasing = Aliasing(graph)
+    uses, aliasing = use_counts(body), Aliasing(graph)
     nodes, body.nodes = body.nodes, []
     steady = {param for param in body.params if not aliasing.is_written(param)}
     for node in nodes:

@@ -13,7 +13,7 @@ from autograph_runtime.graph.builder import Builder
 from autograph_runtime.graph.nodes import Block, Node, Value
 from autograph_runtime.passes.differentiate.storage import is_array
 from autograph_runtime.passes.differentiate.terms import lift
-from autograph_runtime.passes.flow import passed_values
+from autograph_runtime.passes.flow import passed_values, reached
 
 
 def is_placeholder(node: Node) -> bool:
@@ -33,12 +33,9 @@ def fill(builder: Builder, placeholder: Node) -> None:
 def fill_those_passed_to(values: Iterable[Value], body: Block) -> None:
     """For the values that a derivative captures, once the loops around it are complete."""
     passed = dict(pair for node in body.walk() for pair in passed_values(node))
-    reached, pending = set[Value](), list(values)
-    while pending:
-        if (value := pending.pop()) not in reached:
-            reached.add(value)
-            pending += passed.get(value, ())
-    wanted = {value.node for value in reached if value.node and is_placeholder(value.node)}
+    wanted = {
+        value.node for value in reached(values, passed) if value.node and is_placeholder(value.node)
+    }
     for block in [body, *(nested for node in body.walk() for nested in node.blocks)]:
         for node in wanted.intersection(block.nodes):
             builder = Builder(Block(), node.position)

@@ -99,10 +99,8 @@ def _searchsorted(context: Context, node: Node) -> None:
         return _sorts_before(x, y) if given["side"] == "left" else ~_sorts_before(y, x)
 
     def place_of(scalar: Scalar) -> ir.Value:
-        key, search = (
-            term(context.builder, scalar, dtype),
-            _bisect_evenly if halves_evenly else bisect,
-        )
+        key = term(context.builder, scalar, dtype)
+        search = _bisect_evenly if halves_evenly else bisect
         return search(context, items, dtype, lambda item: precedes(item, key))
 
     if not has_axes(given["v"]):
