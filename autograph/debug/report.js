@@ -59,7 +59,10 @@ for (const radio of document.getElementsByName("graph")) {
 }
 
 for (const pane of document.querySelectorAll(".drawing")) {
-  pane.scrollLeft = (pane.scrollWidth - pane.clientWidth) / 2;
+  // A long graph drifts sideways, so its top may be far from its middle.
+  const first = pane.querySelector(".node")?.getBoundingClientRect();
+  const frame = pane.getBoundingClientRect();
+  if (first) pane.scrollLeft += first.left + first.width / 2 - frame.left - frame.width / 2;
 }
 
 document.getElementById("fit").addEventListener("change", ({ target }) => {

@@ -112,6 +112,17 @@ def test_a_long_function_scrolls_to_the_counterparts(show, tmp_path):
 
 
 @needs_dot
+def test_a_wide_graph_opens_at_its_first_node(show, tmp_path):
+    step = "    for v in x:\n        if v > {0}:\n            total += v * {0}\n"
+    steps = "".join(f"{step.format(n)}    x = np.tanh(x) + total\n" for n in range(14))
+    source = f"import numpy as np\ndef wide(x):\n    total = 0.0\n{steps}    return x\n"
+    (tmp_path / "wide.py").write_text(source)
+    page = show(runpy.run_path(str(tmp_path / "wide.py"))["wide"], np.ones(5))
+    pane, node = (page.locator(each).first.bounding_box() for each in ("#traced", "#traced .node"))
+    assert pane["x"] <= node["x"] <= pane["x"] + pane["width"] - node["width"]
+
+
+@needs_dot
 def test_the_users_text_stays_text(show, tmp_path):
     (tmp_path / HOSTILE_FILE).write_text(HOSTILE_PROGRAM)
     page = show(runpy.run_path(str(tmp_path / HOSTILE_FILE))["größe"], np.ones(3))
